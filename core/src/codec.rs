@@ -1,0 +1,163 @@
+//! What the exchange needs of a format: parse, encode, and build the parts that a message lacks.
+
+use crate::path::Path;
+use crate::tree::{Message, Value};
+use crate::{Bytes, Name, Side};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The largest message that is parsed or encoded.
+pub const MAX_MESSAGE: usize = 64 << 20;
+
+pub trait Codec: Send + Sync {
+    /// The variables of a new channel.
+    fn start(&self, framing: Framing) -> Variables;
+
+    /// Reads one message from the front of `input`. `last` says that no more bytes will follow: the datagram is
+    /// whole, or the sender has closed or fallen silent. With `last`, the answer is never `More`.
+    /// `variables` change only when the answer is `Message`.
+    fn parse(&self, variables: &mut Variables, from: Side, input: &Bytes, last: bool) -> Parsed;
+
+    /// Writes whatever the tree holds, valid or not, honouring each node's [`Hold`](crate::tree::Hold).
+    /// Derived fields are recomputed, and an unedited node gives the bytes that it was parsed from.
+    fn encode(&self, message: &Message) -> Result<Encoded, EditError>;
+
+    /// As `encode`, and says where each field and checksum lies.
+    fn lay_out(&self, message: &Message) -> Result<Layout, EditError>;
+
+    /// Gives the node at `path` new content, the least that is valid: a choice takes `branch`, an optional gains its
+    /// child, and a repeat gains a last item, whose first choice takes `branch` if one is given. Earlier fields that
+    /// select the content are set to agree, and so is the message's name.
+    fn build(&self, message: &mut Message, path: &Path, branch: Option<&str>) -> Result<(), EditError>;
+}
+
+/// Whether a transport keeps the bounds of what was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Framing {
+    Stream,
+    Datagram,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Parsed {
+    /// A message that took the first `used` bytes, at least one.
+    Message {
+        message: Message,
+        used: usize,
+    },
+    /// Asking again is of no use until the input holds `at_least` bytes in all.
+    More {
+        at_least: usize,
+    },
+    Unfit(ParseError),
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("at byte {offset}{}: {reason}", if .path.0.is_empty() { String::new() } else { format!(", in {}", .path) })]
+pub struct ParseError {
+    pub path: Path,
+    /// From the start of the message.
+    pub offset: usize,
+    pub reason: String,
+}
+
+/// Why an edit cannot be made, or its result cannot be written.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct EditError(pub String);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Encoded {
+    pub bytes: Bytes,
+    /// A derived field could not hold its right value, and holds the low bits of it.
+    pub wrapped: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    pub encoded: Encoded,
+    /// Each node outside a transform, parents first.
+    pub spans: Vec<(Path, Range<usize>)>,
+    /// Each checksum outside a transform that was recomputed or kept right, in the order to compute them.
+    pub checks: Vec<Check>,
+}
+
+impl Layout {
+    pub fn span(&self, path: &Path) -> Option<Range<usize>> {
+        self.spans.iter().find(|(found, _)| found == path).map(|(_, span)| span.clone())
+    }
+}
+
+/// Enough about one checksum for a program with no parser to repair it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Check {
+    pub algorithm: Checksum,
+    pub at: Range<usize>,
+    /// The bytes summed, in order. Where they include `at`, it counts as zeros.
+    pub covers: Vec<Range<usize>>,
+    pub spelling: Spelling,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Checksum {
+    Crc {
+        width: u8,
+        poly: u64,
+        init: u64,
+        reflect_in: bool,
+        reflect_out: bool,
+        xor_out: u64,
+    },
+    /// RFC 1071.
+    Internet,
+    /// The sum of the bytes, cut to the field's width; with `negate`, its two's complement.
+    Sum {
+        negate: bool,
+    },
+    Xor,
+    Adler32,
+    Sha1,
+    Sha256,
+    Sha384,
+    Sha512,
+}
+
+/// How a checksum is written into its field.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Spelling {
+    BigEndian,
+    LittleEndian,
+    Hex { upper: bool },
+    Decimal,
+}
+
+/// What parsing remembers on one channel, shared by both directions. Cheap to clone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Variables(Arc<Vec<(Name, Value)>>);
+
+impl Variables {
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.0.iter().find(|(known, _)| &**known == name).map(|(_, value)| value)
+    }
+
+    pub fn set(&mut self, name: &Name, value: Value) {
+        if self.get(name) != Some(&value) {
+            let all = Arc::make_mut(&mut self.0);
+            match all.iter_mut().find(|(known, _)| known == name) {
+                Some((_, old)) => *old = value,
+                None => all.push((name.clone(), value)),
+            }
+        }
+    }
+
+    /// Makes here the changes that turned `before` into `after`.
+    pub fn carry(&mut self, before: &Variables, after: &Variables) {
+        for (name, value) in after.0.iter().filter(|(name, value)| before.get(name) != Some(value)) {
+            self.set(name, value.clone());
+        }
+    }
+}

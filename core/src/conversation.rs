@@ -1,0 +1,170 @@
+//! One valid use of the target: a recording, framed into messages.
+
+use crate::case::{Case, Change, Edit};
+use crate::chart::{Chart, Tracker};
+use crate::codec::{Codec, Framing, ParseError, Variables};
+use crate::framer::{Framed, Framer};
+use crate::recording::{Recording, Traffic};
+use crate::tree::Message;
+use crate::{Bytes, Name, Side};
+
+#[derive(Clone, Debug)]
+pub struct Conversation {
+    pub name: String,
+    /// The side under test. Messages from the other side are the ones to edit.
+    pub target: Side,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub micros: u64,
+    pub channel: usize,
+    pub by: Side,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Action {
+    Open {
+        endpoint: usize,
+        framing: Framing,
+    },
+    /// A message to send if `by` is not the target, and one to expect if it is.
+    Say(Box<Said>),
+    Close,
+}
+
+#[derive(Clone, Debug)]
+pub struct Said {
+    pub message: Message,
+    pub bytes: Bytes,
+    /// The chart's active states before the message. With no chart, one that names the place in the recorded order:
+    /// `start`, or `after NAME` for the last message sent to the target on the channel.
+    pub states: Vec<Name>,
+    /// False if the chart has no transition for the message here.
+    pub charted: bool,
+    /// Why the message is unparsed, if it is.
+    pub unfit: Option<ParseError>,
+    /// Nothing in the bytes marks its end: it ended when its sender stopped.
+    pub(crate) open_ended: bool,
+    pub(crate) variables_after: Variables,
+}
+
+impl Step {
+    pub fn said(&self) -> Option<&Said> {
+        match &self.action {
+            Action::Say(said) => Some(said),
+            _ => None,
+        }
+    }
+}
+
+struct Lane<'a> {
+    framer: Framer,
+    tracker: Option<Box<dyn Tracker + 'a>>,
+    place: Name,
+    closed: Vec<Side>,
+}
+
+impl Conversation {
+    /// The steps are the same however the bytes were split into reads.
+    pub fn frame(recording: &Recording, codec: &dyn Codec, chart: Option<&dyn Chart>) -> Conversation {
+        let mut conversation = Conversation { name: recording.name.clone(), target: recording.target, steps: vec![] };
+        let mut lanes: Vec<Lane> = Vec::new();
+        for event in &recording.events {
+            let (micros, channel, by) = (event.micros, event.channel, event.by);
+            if let Traffic::Open { endpoint, framing } = event.what
+                && channel == lanes.len()
+            {
+                let (framer, tracker) = (Framer::new(codec, framing), chart.map(Chart::track));
+                lanes.push(Lane { framer, tracker, place: "start".into(), closed: Vec::new() });
+                conversation.steps.push(Step { micros, channel, by, action: Action::Open { endpoint, framing } });
+            }
+            let Some(lane) = lanes.get_mut(channel) else { continue };
+            let mut framed = lane.framer.pause(codec, by.other());
+            match &event.what {
+                Traffic::Open { .. } => {}
+                Traffic::Data(bytes) => framed.extend(lane.framer.push(codec, by, bytes.clone())),
+                Traffic::Close | Traffic::Reset => framed.extend(lane.framer.flush(codec, by)),
+            }
+            conversation.say(lane, micros, channel, framed);
+            if matches!(event.what, Traffic::Close | Traffic::Reset) && !lane.closed.contains(&by) {
+                lane.closed.push(by);
+                conversation.steps.push(Step { micros, channel, by, action: Action::Close });
+            }
+        }
+        let micros = recording.events.last().map_or(0, |event| event.micros);
+        for (channel, lane) in lanes.iter_mut().enumerate() {
+            for side in [Side::Client, Side::Server] {
+                let framed = lane.framer.flush(codec, side);
+                conversation.say(lane, micros, channel, framed);
+            }
+        }
+        conversation
+    }
+
+    fn say(&mut self, lane: &mut Lane, micros: u64, channel: usize, framed: Vec<Framed>) {
+        for Framed { message, bytes, unfit, open_ended, variables_after } in framed {
+            let by = message.from;
+            let states = lane.tracker.as_ref().map_or_else(|| vec![lane.place.clone()], |tracker| tracker.active());
+            let charted = lane.tracker.as_mut().is_none_or(|tracker| tracker.follow(&message));
+            if by != self.target {
+                lane.place = format!("after {}", message.name).into();
+            }
+            let said = Said { message, bytes, states, charted, unfit, open_ended, variables_after };
+            self.steps.push(Step { micros, channel, by, action: Action::Say(Box::new(said)) });
+        }
+    }
+
+    /// The messages sent to the target, each with its step.
+    pub fn sent(&self) -> impl Iterator<Item = (usize, &Said)> {
+        self.said_by(self.target.other())
+    }
+
+    /// The target's messages, each with its step.
+    pub fn replies(&self) -> impl Iterator<Item = (usize, &Said)> {
+        self.said_by(self.target)
+    }
+
+    fn said_by(&self, side: Side) -> impl Iterator<Item = (usize, &Said)> {
+        let steps = self.steps.iter().enumerate().filter(move |(_, step)| step.by == side);
+        steps.filter_map(|(at, step)| Some((at, step.said()?)))
+    }
+
+    pub fn said(&self, step: usize) -> Option<&Said> {
+        self.steps.get(step)?.said()
+    }
+
+    /// The field or step that an edit names: `CONNECT.client_id`.
+    pub fn label(&self, edit: &Edit) -> String {
+        match (self.said(edit.step), self.steps.get(edit.step)) {
+            (Some(said), _) => edit.path.label(&said.message.name),
+            (None, Some(step)) => format!("connection {}", step.channel + 1),
+            (None, None) => format!("step {}", edit.step + 1),
+        }
+    }
+
+    /// A case for people: `CONNECT.client_id: 65535 x "A", lengths repaired`.
+    pub fn describe(&self, case: &Case) -> String {
+        if case.edits.is_empty() {
+            return format!("{}, unchanged", self.name);
+        }
+        let describe = |edit: &Edit| format!("{}: {}{}", self.label(edit), edit.change, self.repairs(edit));
+        case.edits.iter().map(describe).collect::<Vec<_>>().join("; ")
+    }
+
+    fn repairs(&self, edit: &Edit) -> &'static str {
+        let Some(said) = self.said(edit.step) else { return "" };
+        let mut derived = false;
+        said.message.tree.walk(&mut |path, node| derived |= node.field.role.is_derived() && *path != edit.path);
+        match edit.change {
+            Change::Wire { .. } if derived => ", nothing repaired",
+            Change::Bytes(_) | Change::Splice { .. } | Change::Repeat(_) | Change::Remove | Change::Cut if derived => {
+                ", lengths repaired"
+            }
+            _ => "",
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What a format says about one field: all that test logic knows of it, beside its value.
+
+use crate::{Bytes, Name};
+
+/// Shared by every node that was parsed from the same element of a format.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    /// Holds no `.` or `[`.
+    pub name: Name,
+    /// The codec's own number for the element. It means nothing to anyone else.
+    pub element: u32,
+    /// The named type that the field is an instance of. A field inside another of the same type marks recursion.
+    pub type_name: Option<Name>,
+    pub shape: Shape,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Shape {
+    Int(IntShape),
+    /// 32 or 64 bits.
+    Float {
+        bits: u32,
+    },
+    Bytes(BytesShape),
+    /// Children in order.
+    Struct,
+    /// Any number of children, one for each item.
+    Repeat,
+    /// No child, or one.
+    Optional,
+    /// One child, named for the branch taken.
+    Choice(Vec<Branch>),
+    /// The children are encoded, and then compressed or spelled out: `zlib`, `base64`, `hex`.
+    Transform(Name),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct IntShape {
+    pub form: IntForm,
+    /// The least and greatest values that the wire form can hold.
+    pub min: i128,
+    pub max: i128,
+    /// The values that the protocol allows, if it allows fewer.
+    pub range: Option<(i128, i128)>,
+    /// The values of an enum.
+    pub named: Vec<(Name, i128)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum IntForm {
+    /// A width that is not a multiple of 8 is a bit field.
+    Fixed {
+        bits: u32,
+    },
+    Varint,
+    Text {
+        radix: u32,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BytesShape {
+    pub text: bool,
+    /// The size, where the format fixes it.
+    pub size: Option<usize>,
+    /// The greatest size that the field's own length field can state.
+    pub capacity: Option<u64>,
+    /// What ends the field. It is not part of the value.
+    pub delimiter: Option<Bytes>,
+    /// The values of an enum.
+    pub named: Vec<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Branch {
+    pub name: Name,
+    /// Sending it may destroy data or stop the target.
+    pub destructive: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    Data,
+    Constant,
+    /// Data that decides a later choice or optional.
+    Selector,
+    Padding,
+    Length,
+    Count,
+    Offset,
+    Checksum,
+    /// Derived by some other expression.
+    Computed,
+}
+
+impl Role {
+    /// Whether encoding recomputes the field.
+    pub fn is_derived(self) -> bool {
+        !matches!(self, Role::Data | Role::Constant | Role::Selector)
+    }
+}

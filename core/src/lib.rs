@@ -1,0 +1,48 @@
+//! The data of midfuzz (trees, formats, charts, conversations, cases, verdicts), the traits that the other crates
+//! implement, and the exchange that steps one case. It does no I/O and reads no clock: time and seeds are arguments.
+
+pub mod case;
+pub mod chart;
+pub mod codec;
+pub mod conversation;
+pub mod edit;
+pub mod field;
+pub mod finding;
+mod framer;
+pub mod outcome;
+pub mod path;
+pub mod recording;
+pub mod script;
+pub mod text;
+pub mod tree;
+
+pub use bytes::Bytes;
+
+/// A name from a format, chart or algorithm. Cheap to clone.
+pub type Name = std::sync::Arc<str>;
+
+/// One of the two ends of a channel. The target is usually the server, but may be either.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    Client,
+    Server,
+}
+
+impl Side {
+    pub fn other(self) -> Side {
+        match self {
+            Side::Client => Side::Server,
+            Side::Server => Side::Client,
+        }
+    }
+}
+
+impl std::fmt::Display for Side {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(match self {
+            Side::Client => "client",
+            Side::Server => "server",
+        })
+    }
+}

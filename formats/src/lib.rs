@@ -1,0 +1,1 @@
+//! MFDL, its codec and the built-in formats of midfuzz.

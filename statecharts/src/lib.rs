@@ -1,0 +1,1 @@
+//! The statecharts of midfuzz.

@@ -1,0 +1,1 @@
+//! The test algorithms and oracles of midfuzz.
