@@ -46,6 +46,11 @@ impl Framer {
         self.buffers[from as usize].bytes.len()
     }
 
+    /// Whether the pending bytes are known to fit no message.
+    pub(crate) fn is_unfit(&self, from: Side) -> bool {
+        self.buffers[from as usize].unfit
+    }
+
     pub(crate) fn push(&mut self, codec: &dyn Codec, from: Side, bytes: Bytes) -> Vec<Framed> {
         let buffer = &mut self.buffers[from as usize];
         if self.framing == Framing::Datagram && bytes.is_empty() {

@@ -6,6 +6,7 @@ pub mod chart;
 pub mod codec;
 pub mod conversation;
 pub mod edit;
+pub mod exchange;
 pub mod field;
 pub mod finding;
 mod framer;

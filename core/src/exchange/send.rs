@@ -1,0 +1,58 @@
+//! Sending one message to the target, with the case's edits made.
+
+use super::lane::Slot;
+use super::{Command, Exchange, Shortfall};
+use crate::case::Edit;
+use crate::codec::Parsed;
+use crate::outcome::{Difference, Happened};
+use crate::tree::Message;
+use crate::{Bytes, edit};
+use bytes::Buf;
+
+impl Exchange<'_> {
+    /// `message` and `bytes` are what the peer says at `step`, before any edit.
+    pub(super) fn send(&mut self, channel: usize, step: Option<usize>, message: &Message, mut bytes: Bytes) {
+        let script = self.script;
+        let edits: Vec<&Edit> = self.edits.iter().filter(|edit| Some(edit.step) == step).collect();
+        if let Some((at, recorded)) = step.and_then(|at| Some((at, script.conversation.said(at)?))) {
+            self.slots[at] = Slot::Done;
+            if script.drops(self.edits, at) {
+                self.edited = true;
+                return;
+            }
+            if bytes != recorded.bytes {
+                self.differences.extend(Difference::between(at, &recorded.bytes, &bytes));
+            }
+        }
+        if !edits.is_empty() {
+            match edit::apply(&*script.codec, message, &edits) {
+                Ok((_, encoded)) => bytes = encoded.bytes,
+                Err(error) => return self.give_up(Shortfall::Unsendable(format!("the edit cannot be made: {error}"))),
+            }
+            if self.spare_target && !message.destructive && self.is_destructive(message, bytes.clone()) {
+                return self.give_up(Shortfall::Unsendable("the edit makes a destructive message".into()));
+            }
+        }
+        let lane = self.lane(channel);
+        lane.unanswered = true;
+        let (name, states, edited) = (message.name.clone(), lane.follow(message), !edits.is_empty());
+        self.note(channel, message.from, Happened::Said { name, bytes: bytes.clone(), step, edited, states });
+        self.commands.push_back(Command::Write { channel, to: self.target, bytes });
+        (self.unsettled, self.quiet) = (step, false);
+        self.place_strays(channel);
+        self.edited |= edited;
+    }
+
+    /// Whether the target would read a destructive message in these bytes.
+    fn is_destructive(&self, like: &Message, mut bytes: Bytes) -> bool {
+        let mut variables = like.variables.clone();
+        while !bytes.is_empty() {
+            match self.script.codec.parse(&mut variables, like.from, &bytes, true) {
+                Parsed::Message { message, .. } if message.destructive => return true,
+                Parsed::Message { used, .. } => bytes.advance(used),
+                _ => break,
+            }
+        }
+        false
+    }
+}
