@@ -1,0 +1,182 @@
+//! The flags that `run`, `check`, `record` and `init` share. Their values are read by the same code as the file's.
+
+use super::setting::{Entry, Origin, Setting, Value};
+use std::path::PathBuf;
+
+const TARGET: &str = "Target";
+const CONVERSATIONS: &str = "Conversations";
+const TESTS: &str = "Tests";
+const RUN: &str = "Run";
+const DEVICE: &str = "A target that midfuzz cannot see";
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct Flags {
+    /// The campaign file. Flags override it, and flags alone are enough
+    #[arg(value_name = "CAMPAIGN.yaml")]
+    pub(crate) campaign: Option<PathBuf>,
+
+    /// The program under test; {port} is a port picked for it, {dir} a scratch folder
+    #[arg(long, value_name = "CMD", help_heading = TARGET)]
+    pub(crate) target: Option<String>,
+    /// Where the target listens; with no --target, attach to it [default: tcp://127.0.0.1:{port}]
+    #[arg(long, value_name = "URL", help_heading = TARGET)]
+    pub(crate) connect: Option<String>,
+    /// A path outside {dir} that the target may really change
+    #[arg(long, value_name = "PATH", num_args = 1.., help_heading = TARGET)]
+    pub(crate) writable: Vec<String>,
+    /// A host beyond loopback that you own or may test
+    #[arg(long, value_name = "HOST", help_heading = TARGET)]
+    pub(crate) allow_remote: Vec<String>,
+
+    /// A client that talks to {port}; each is one conversation
+    #[arg(long, value_name = "CMD", num_args = 1.., help_heading = CONVERSATIONS)]
+    pub(crate) client: Vec<String>,
+    /// Take the conversations of `record` or of an earlier run
+    #[arg(long, value_name = "DIR", help_heading = CONVERSATIONS)]
+    pub(crate) recording: Option<String>,
+    /// The format of the messages; `midfuzz format list` names the built-in ones
+    #[arg(long, value_name = "NAME|FILE[#ROOT]", help_heading = CONVERSATIONS)]
+    pub(crate) format: Option<String>,
+    /// The protocol's states
+    #[arg(long, value_name = "NAME|FILE|none", help_heading = CONVERSATIONS)]
+    pub(crate) statechart: Option<String>,
+    /// Run the real client for each case, or play its recorded side [default: auto]
+    #[arg(long, value_name = "auto|live|replay", help_heading = CONVERSATIONS)]
+    pub(crate) drive: Option<String>,
+
+    /// Test only messages sent in this state
+    #[arg(long, value_name = "NAME", help_heading = TESTS)]
+    pub(crate) state: Option<String>,
+    /// Test only this message
+    #[arg(long, value_name = "NAME", help_heading = TESTS)]
+    pub(crate) message: Option<String>,
+    /// Test only this field
+    #[arg(long, value_name = "NAME", help_heading = TESTS)]
+    pub(crate) field: Option<String>,
+    /// Use only this algorithm; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = TESTS)]
+    pub(crate) algorithm: Vec<String>,
+    /// Words to try, in AFL's notation or one on each line; may be repeated
+    #[arg(long, value_name = "FILE", help_heading = TESTS)]
+    pub(crate) dictionary: Vec<String>,
+    /// Also generate messages that the format marks destructive
+    #[arg(long, help_heading = TESTS)]
+    pub(crate) destructive: bool,
+    /// Grow up to N buffers in one case [default: 1]
+    #[arg(long, value_name = "N", help_heading = TESTS)]
+    pub(crate) pack: Option<String>,
+    /// Keep running cases that are likely to hit a fault already found
+    #[arg(long, help_heading = TESTS)]
+    pub(crate) no_skip: bool,
+
+    /// End after this many cases
+    #[arg(long, value_name = "N", help_heading = RUN)]
+    pub(crate) cases: Option<String>,
+    /// End after this long: 30s, 5m, 2h
+    #[arg(long, value_name = "TIME", help_heading = RUN)]
+    pub(crate) time: Option<String>,
+    /// The seed of the random cases
+    #[arg(long, value_name = "N", help_heading = RUN)]
+    pub(crate) seed: Option<String>,
+    /// How many workers, each with a target of its own
+    #[arg(long, value_name = "N", help_heading = RUN)]
+    pub(crate) jobs: Option<String>,
+    /// The run folder; one that exists is never overwritten
+    #[arg(long, value_name = "DIR", help_heading = RUN)]
+    pub(crate) out: Option<String>,
+    /// Go on with the run in --out
+    #[arg(long, help_heading = RUN)]
+    pub(crate) resume: bool,
+    /// Print one JSON document and nothing else
+    #[arg(long, help_heading = RUN)]
+    pub(crate) json: bool,
+
+    /// Exits 0 while the target is well
+    #[arg(long, value_name = "CMD", help_heading = DEVICE)]
+    pub(crate) health: Option<String>,
+    /// Brings the target back after a failure
+    #[arg(long, value_name = "CMD", help_heading = DEVICE)]
+    pub(crate) restart: Option<String>,
+    /// Puts the target into its first state
+    #[arg(long, value_name = "CMD", help_heading = DEVICE)]
+    pub(crate) reset: Option<String>,
+    /// Prints the target's log
+    #[arg(long, value_name = "CMD", help_heading = DEVICE)]
+    pub(crate) log: Option<String>,
+    /// At most this many cases a second
+    #[arg(long, value_name = "N", help_heading = DEVICE)]
+    pub(crate) rate: Option<String>,
+}
+
+impl Flags {
+    /// The campaign file, and the flags that were given, under the file's keys.
+    pub(super) fn settings(&self) -> (Option<PathBuf>, Setting) {
+        // A flag that takes several values also takes a campaign file that follows it.
+        let mut file = self.campaign.clone();
+        let [clients, writable] = [&self.client, &self.writable].map(|values| match values.split_last() {
+            Some((last, rest)) if file.is_none() && !rest.is_empty() && names_a_campaign(last) => {
+                file = Some(last.into());
+                rest
+            }
+            _ => values,
+        });
+        let test = map([
+            one("state", "--state", &self.state),
+            one("message", "--message", &self.message),
+            one("field", "--field", &self.field),
+            many("algorithms", "--algorithm", &self.algorithm),
+        ]);
+        let device = map([
+            one("health", "--health", &self.health),
+            one("restart", "--restart", &self.restart),
+            one("reset", "--reset", &self.reset),
+            one("log", "--log", &self.log),
+        ]);
+        let all = map([
+            one("target", "--target", &self.target),
+            one("connect", "--connect", &self.connect),
+            many("writable", "--writable", writable),
+            many("allow_remote", "--allow-remote", &self.allow_remote),
+            many("clients", "--client", clients),
+            one("recording", "--recording", &self.recording),
+            one("format", "--format", &self.format),
+            one("statechart", "--statechart", &self.statechart),
+            one("drive", "--drive", &self.drive),
+            test.map(|test| entry("tests", Origin::Nowhere, Value::List(vec![test]))),
+            many("dictionary_files", "--dictionary", &self.dictionary),
+            one("destructive", "--destructive", &self.destructive.then(|| "true".into())),
+            one("pack", "--pack", &self.pack),
+            one("skip_known_faults", "--no-skip", &self.no_skip.then(|| "false".into())),
+            one("cases", "--cases", &self.cases),
+            one("time", "--time", &self.time),
+            one("seed", "--seed", &self.seed),
+            one("jobs", "--jobs", &self.jobs),
+            one("out", "--out", &self.out),
+            device.map(|device| entry("device", Origin::Nowhere, device.value)),
+            one("rate", "--rate", &self.rate),
+        ]);
+        (file, all.unwrap_or_else(Setting::empty))
+    }
+}
+
+fn names_a_campaign(value: &str) -> bool {
+    (value.ends_with(".yaml") || value.ends_with(".yml")) && !value.contains('{')
+}
+
+fn entry(key: &str, origin: Origin, value: Value) -> Entry {
+    Entry { key: key.into(), origin: origin.clone(), setting: Setting { origin, value } }
+}
+
+fn one(key: &str, flag: &'static str, value: &Option<String>) -> Option<Entry> {
+    Some(entry(key, Origin::Flag(flag), Value::Text(value.clone()?)))
+}
+
+fn many(key: &str, flag: &'static str, values: &[String]) -> Option<Entry> {
+    let item = |value: &String| Setting { origin: Origin::Flag(flag), value: Value::Text(value.clone()) };
+    (!values.is_empty()).then(|| entry(key, Origin::Flag(flag), Value::List(values.iter().map(item).collect())))
+}
+
+fn map(entries: impl IntoIterator<Item = Option<Entry>>) -> Option<Setting> {
+    let entries: Vec<Entry> = entries.into_iter().flatten().collect();
+    (!entries.is_empty()).then_some(Setting { origin: Origin::Nowhere, value: Value::Map(entries) })
+}

@@ -1,0 +1,76 @@
+//! What makes a campaign unsafe or self-contradictory, though each of its settings is well formed.
+
+use super::places::Placeholder;
+use super::{Campaign, Client, Command, Port};
+use crate::failure::Failure;
+use midfuzz_core::script::Drive;
+
+impl Campaign {
+    /// Refuses an address beyond loopback unless `allowed` names its host. Looks up no name and opens no socket.
+    pub(crate) fn check_remote(&self, allowed: &[String]) -> Result<(), Failure> {
+        let Some(at) = self.connect.iter().position(|address| !address.is_permitted(allowed)) else { return Ok(()) };
+        let host = &self.connect[at].host;
+        let help = format!("if you own it or may test it, say so with `--allow-remote {host}` or `allow_remote`");
+        Err(self.fault("connect", at, format!("{host} is a remote host: it is not a loopback address"), help))
+    }
+
+    pub(super) fn check(&self) -> Result<(), Failure> {
+        self.check_remote(&self.allow_remote)?;
+        self.check_target()?;
+        self.check_conversations()
+    }
+
+    fn check_target(&self) -> Result<(), Failure> {
+        for (at, address) in self.connect.iter().enumerate() {
+            let (message, help) = match (&self.target, &address.port) {
+                (Some(_), _) if !address.is_loopback() => (
+                    format!("a target that midfuzz starts has loopback alone, so it cannot be at {}", address.host),
+                    "connect to 127.0.0.1, or leave out the target to attach to that host",
+                ),
+                (None, Port::Template(_)) if !self.written.origins.contains_key("connect") => (
+                    self.lacks("target"),
+                    "give `--target 'daemon -p {port}'`, or attach to one that runs with `--connect tcp://127.0.0.1:1883`",
+                ),
+                (None, Port::Template(port)) => (
+                    format!("`{port}` is picked for a target that midfuzz starts, and there is none"),
+                    "to attach, write the port on which the target listens; else give the target's command",
+                ),
+                _ => continue,
+            };
+            return Err(self.fault("connect", at, message, help));
+        }
+        if self.target.is_some() && self.device.restart.is_some() {
+            let help = "leave out `restart`, or leave out the target to attach";
+            return Err(self.fault("device.restart", 0, "midfuzz itself restarts a target that it starts", help));
+        }
+        Ok(())
+    }
+
+    fn check_conversations(&self) -> Result<(), Failure> {
+        if self.clients.is_empty() && self.recording.is_none() {
+            let help = "give `--client 'CMD {port}'`, a program that talks to the target, or `--recording DIR`";
+            return Err(self.fault("clients", 0, self.lacks("client or recording"), help));
+        }
+        if self.clients.is_empty() && self.drive == Some(Drive::Live) {
+            return Err(self.fault("drive", 0, "the live drive needs a client", "give one, or use the replay drive"));
+        }
+        let Some(at) = self.clients.iter().position(|client| !self.tells_the_port(client)) else { return Ok(()) };
+        let message = format!("the client `{}` has no `{{port}}`, so it would bypass midfuzz", self.clients[at].name);
+        let help =
+            "write `{port}` where it takes the port to connect to: midfuzz listens there, and passes messages on";
+        Err(self.fault("clients", at, message, help))
+    }
+
+    /// In its words, or in one of `files`, which it can find only through `{dir}`.
+    fn tells_the_port(&self, client: &Client) -> bool {
+        let in_files = || self.files.values().flat_map(|text| Placeholder::all(text)).any(Placeholder::is_port);
+        client.commands().flat_map(Command::placeholders).any(|placeholder| placeholder.is_port() || in_files())
+    }
+
+    fn lacks(&self, what: &str) -> String {
+        match &self.written.source {
+            Some(source) => format!("{} names no {what}", source.file),
+            None => format!("there is no {what}"),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Writing a campaign file: the flags that were given, and every other key as a comment to start from.
+
+use super::setting::{Entry, Setting, Value};
+use super::{Campaign, Flags, current_folder, folder_of};
+use crate::failure::Failure;
+use std::path::{Path, PathBuf};
+
+const HEAD: &str = "\
+# A midfuzz campaign. `midfuzz check FILE` tries it unmutated; `midfuzz run FILE` fuzzes.
+# Commands run in this file's folder, with no shell. {dir} is a scratch folder, emptied at each restart.
+";
+
+/// Each key, what it is for, and an example.
+#[rustfmt::skip]
+const SECTIONS: &[(&str, &str, &str)] = &[
+    ("target", "The program under test. {port} is a port picked for it. Leave it out to attach to one that runs.",
+        " mosquitto -p {port}"),
+    ("env", "Variables for the target.", "\n  LOG_LEVEL: debug"),
+    ("files", "Written into {dir} at each start.", "\n  daemon.conf: |\n    listener {port} 127.0.0.1"),
+    ("connect", "Where the target listens: tcp:// or udp://.", " tcp://127.0.0.1:{port}"),
+    ("writable", "Paths outside {dir} that the target may really change.", " [coverage]"),
+    ("allow_remote", "Hosts beyond loopback that you own or may test.", " [192.0.2.7]"),
+    ("clients", "Each is one conversation. Here {port} is where midfuzz listens.",
+        "\n  - mosquitto_pub -h 127.0.0.1 -p {port} -t a/b -m hi -q 1"),
+    ("recording", "The conversations of `midfuzz record` or of an earlier run.", " recorded"),
+    ("format", "A name from `midfuzz format list`, or an MFDL file.", " mqtt"),
+    ("statechart", "A built-in name, a file, or none.", " none"),
+    ("drive", "live runs the client for each case; replay plays its recorded side; auto chooses.", " auto"),
+    ("bindings", "Values that the target hands out and later messages must carry.",
+        "\n  - from: WELCOME.token\n    to: GET.token"),
+    ("tests", "Test only these states, messages and fields.", "\n  - message: CONNECT\n    field: client_id"),
+    ("dictionary", "Words of your own to try.", r" [admin, '\xff\xfe']"),
+    ("dictionary_files", "More words, in AFL's notation or one on each line.", " [words.dict]"),
+    ("destructive", "Also generate messages that the format marks destructive.", " false"),
+    ("pack", "Grow up to this many buffers in one case.", " 1"),
+    ("skip_known_faults", "Spend no more cases on a fault that has been found.", " true"),
+    ("fail_on", "Regular expressions that fail a case.", "\n  replies: ['root:x:0:0']\n  logs: ['assertion .* failed']"),
+    ("leaks", "Look for memory leaks in a target built with a sanitizer.", " true"),
+    ("known", "Findings that do not fail the run.", "\n  - signature: as the report gives it\n    note: why it may stay"),
+    ("cases", "End after this many cases.", " 100000"),
+    ("time", "End after this long.", " 5m"),
+    ("seed", "The seed of the random cases.", " 1"),
+    ("jobs", "How many workers, each with a target of its own.", " 2"),
+    ("out", "The run folder. One that exists is never overwritten.", " run"),
+    ("timeouts", "The wait for a reply is derived from the baseline unless it is given.",
+        "\n  start: 30s\n  reply: auto\n  hang: 3s\n  settle: 1s"),
+    ("limits", "A target that uses more fails the case.", "\n  memory: 2GB\n  descriptors: 1024\n  processes: 256"),
+    ("device", "Commands for a target that midfuzz cannot see.",
+        "\n  health: ./is-alive\n  restart: ./power-cycle\n  reset: ./clear-state\n  log: ./print-log"),
+    ("rate", "At most this many cases a second.", " 20"),
+];
+
+/// The file to write (`campaign.yaml` unless the flags name one) and its text. With flags that describe a target or a
+/// conversation, they must make a whole campaign; with none, the text is a template.
+pub(crate) fn compose(flags: &Flags) -> Result<(PathBuf, String), Failure> {
+    let (file, mut given) = flags.settings();
+    let file = file.unwrap_or_else(|| "campaign.yaml".into());
+    let (folder, current) = (folder_of(&file)?, current_folder()?);
+    let has = |key: &str| given.entries().is_ok_and(|entries| entries.iter().any(|entry| entry.key == key));
+    let whole = (has("target") || has("connect")) && (has("clients") || has("recording"));
+    if whole {
+        Campaign::assemble(None, given.clone(), folder.clone(), &current)?;
+    } else {
+        let campaign = super::read::campaign(&given, folder.clone(), &current);
+        let campaign = campaign.map_err(|problem| problem.into_failure(None))?;
+        campaign.check_remote(&campaign.allow_remote)?;
+    }
+    let Value::Map(entries) = &mut given.value else { unreachable!("flags are a map") };
+    if folder != current {
+        entries.iter_mut().for_each(|entry| rebase(entry, &current, &folder));
+    }
+    let mut text = HEAD.to_owned();
+    for (key, about, example) in SECTIONS {
+        text += &format!("\n# {about}\n");
+        match entries.iter().find(|entry| entry.key == *key) {
+            Some(entry) => text += &format!("{key}:{}\n", spell(&entry.setting, 1)),
+            None => text.extend(format!("{key}:{example}").lines().map(|line| format!("# {line}\n"))),
+        }
+    }
+    Ok((file, text))
+}
+
+/// Makes a path that was typed in one folder mean the same in another.
+fn rebase(entry: &mut Entry, from: &Path, to: &Path) {
+    let named = matches!(&*entry.key, "format" | "statechart");
+    if !named && !matches!(&*entry.key, "writable" | "recording" | "dictionary_files" | "out") {
+        return;
+    }
+    let items = match &mut entry.setting.value {
+        Value::List(items) => items.iter_mut().map(|item| &mut item.value).collect(),
+        value => vec![value],
+    };
+    for item in items {
+        if let Value::Text(text) = item
+            && (!named || text.contains(['.', '/']))
+        {
+            let full = from.join(text.trim());
+            *text =
+                full.strip_prefix(to).map_or(full.clone(), |inside| Path::new(".").join(inside)).display().to_string();
+        }
+    }
+}
+
+/// What follows a key's colon or an item's dash.
+fn spell(setting: &Setting, depth: usize) -> String {
+    let indent = "  ".repeat(depth);
+    let inner = |setting| spell(setting, depth + 1);
+    match &setting.value {
+        Value::Nothing => String::new(),
+        Value::Text(text) => format!(" {}", scalar(text)),
+        Value::List(items) => items.iter().map(|item| format!("\n{indent}- {}", inner(item).trim_start())).collect(),
+        Value::Map(entries) => {
+            entries.iter().map(|entry| format!("\n{indent}{}:{}", entry.key, inner(&entry.setting))).collect()
+        }
+    }
+}
+
+/// The plainest spelling that reads back as `text`.
+fn scalar(text: &str) -> String {
+    let reads_back = |spelled: &String| {
+        let read = super::yaml::parse(&format!("key: {spelled}\n"));
+        read.is_ok_and(|map| map.entries().is_ok_and(|all| all[0].setting.text().is_ok_and(|read| read == text)))
+    };
+    let escaped = || {
+        let escape = |c: char| match c {
+            '"' | '\\' => format!("\\{c}"),
+            ' '..='~' => c.to_string(),
+            _ => format!("\\U{:08x}", c as u32),
+        };
+        format!("\"{}\"", text.chars().map(escape).collect::<String>())
+    };
+    let simple = [text.to_owned(), format!("'{}'", text.replace('\'', "''"))];
+    simple.into_iter().filter(|_| !text.contains(char::is_control)).find(reads_back).unwrap_or_else(escaped)
+}
