@@ -1,9 +1,22 @@
 //! The run store, and everything that is rendered from it: reports, cases for the terminal, and reproducers that
 //! work without midfuzz. It runs no algorithm and knows no format: trees come through the codec in a `Script`.
 
+mod export;
+mod report;
 mod store;
+mod view;
 
+pub use export::export;
+pub use report::{Kind, render};
 pub use store::{
     Filter, FindingSummary, Inputs, Reason, RunInfo, Store, StoreError, Summary, VerdictKind, read_recordings,
     write_recordings,
 };
+pub use view::{show_case, show_transcript};
+
+/// The command that runs a finding again, quoted for a shell.
+fn replay_command(dir: &std::path::Path, finding: &midfuzz_core::finding::Finding) -> String {
+    let dir = dir.to_string_lossy();
+    let dir = if dir.starts_with('-') { format!("./{dir}") } else { dir.into() };
+    format!("midfuzz replay {} {}", shlex::try_quote(&dir).unwrap_or("RUN".into()), finding.id())
+}

@@ -13,7 +13,12 @@ pub use error::StoreError;
 pub use recordings::{read_recordings, write_recordings};
 pub use summary::{FindingSummary, Reason, Summary};
 
-use error::{At, Fault};
+pub(crate) use cases::Aim;
+pub(crate) use error::At;
+pub(crate) use folder::{make_private, remove_if_there};
+pub(crate) use summary::Tally;
+
+use error::Fault;
 use folder::Lock;
 use intern::Interner;
 use midfuzz_core::case::{CaseId, Series};
@@ -157,13 +162,15 @@ impl Store {
         })
     }
 
-    /// Its cases keep their verdicts, and pass to `merged_into`, or else belong to no finding.
+    /// Its cases keep their verdicts, and pass to `merged_into`, or else belong to no finding. Its exported
+    /// folder goes with it.
     pub fn remove_finding(&mut self, number: u32, merged_into: Option<u32>) -> Result<(), StoreError> {
         self.write(|db, _| {
             db.execute("UPDATE cases SET finding = ? WHERE finding = ?", (merged_into, number))?;
             db.execute("DELETE FROM findings WHERE number = ?1 AND ?1 IS NOT ?2", (number, merged_into))?;
             Ok(())
-        })
+        })?;
+        if merged_into == Some(number) { Ok(()) } else { crate::export::withdraw(&self.dir, number).at(&self.dir) }
     }
 
     /// With the number of the finding that it belongs to.
@@ -192,6 +199,15 @@ impl Store {
 
     pub fn summary(&self) -> Result<Summary, StoreError> {
         self.read(|db| summary::summarise(db, info(db)?, &findings(db)?))
+    }
+
+    pub(crate) fn tallies(&self) -> Result<Vec<Tally>, StoreError> {
+        self.read(summary::tallies)
+    }
+
+    /// Every read that `reads` makes sees the same moment of a run that is going on.
+    pub(crate) fn at_one_moment<T>(&self, reads: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
+        self.read(|_| Ok(reads()))?
     }
 
     /// All that `read` asks sees one moment of the run.

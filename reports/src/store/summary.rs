@@ -1,10 +1,11 @@
-//! Counts over a whole run. SQL does the counting, so memory follows the number of groups and not of cases.
+//! Counts over a whole run. Memory follows the number of groups and not of cases.
 
-use super::cases::{VerdictKind, case_id};
+use super::cases::{Aim, VerdictKind, case_id};
 use super::error::Fault;
 use super::{RunInfo, intern};
 use midfuzz_core::case::CaseId;
 use midfuzz_core::finding::{Finding, Kind};
+use midfuzz_core::outcome::Answer;
 use rusqlite::Connection;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -60,6 +61,29 @@ pub struct Reason {
     pub cases: u64,
     /// The first few of them.
     pub examples: Vec<CaseId>,
+}
+
+/// How many cases with one aim came out in one way. Several tallies may have the same aim and outcome.
+pub(crate) struct Tally {
+    pub(crate) aim: Aim,
+    pub(crate) verdict: VerdictKind,
+    pub(crate) answer: Answer,
+    pub(crate) finding: Option<u32>,
+    pub(crate) cases: u64,
+}
+
+pub(super) fn tallies(db: &Connection) -> Result<Vec<Tally>, Fault> {
+    let mut select = db.prepare("SELECT aim, verdict, answer, finding, count(*) FROM cases GROUP BY 1, 2, 3, 4")?;
+    let tally = |row: &rusqlite::Row| {
+        Ok(Tally {
+            aim: intern::json(db, row.get(0)?)?,
+            verdict: VerdictKind::from_code(row.get(1)?)?,
+            answer: intern::json(db, row.get(2)?)?,
+            finding: row.get(3)?,
+            cases: row.get(4)?,
+        })
+    };
+    select.query_and_then([], tally)?.collect()
 }
 
 pub(super) fn summarise(db: &Connection, info: RunInfo, findings: &[Finding]) -> Result<Summary, Fault> {

@@ -1,0 +1,46 @@
+//! What the kinds of report that are templates share. Every value is escaped, whatever the template is called.
+
+use super::model::Report;
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{Environment, Error, UndefinedBehavior};
+
+pub(super) fn environment(escape: fn(&str) -> String) -> Result<Environment<'static>, Error> {
+    let mut environment = Environment::new();
+    let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).keep_trailing_newline(true).build()?;
+    environment.set_syntax(syntax);
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    // With any escaping on, the output of a macro counts as safe, and is not escaped a second time.
+    environment.set_auto_escape_callback(|_| minijinja::AutoEscape::Html);
+    environment.set_formatter(move |out, _, value| {
+        let text = value.to_string();
+        Ok(out.write_str(&if value.is_safe() { text } else { escape(&text) })?)
+    });
+    environment.add_filter("number", grouped);
+    environment.add_filter("count", |number: u64, noun: &str| count(number, noun));
+    environment.add_filter("clip", |text: &str, limit: usize| crate::view::clip(text, limit));
+    environment
+        .add_filter("percent", |part: u64, whole: u64| format!("{:.1}", part as f64 * 100. / whole.max(1) as f64));
+    Ok(environment)
+}
+
+pub(super) fn render(
+    environment: &Environment,
+    source: &'static str,
+    report: &Report,
+) -> Result<String, Box<dyn std::error::Error>> {
+    Ok(environment.render_str(source, Serde(report))?)
+}
+
+/// `1,234,567`.
+pub(super) fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// `1 case`, `2 cases`.
+pub(super) fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,36 @@
+//! Short names for the weaknesses (CWE) that algorithms look for and symptoms show.
+
+pub(super) fn name(cwe: u32) -> Option<&'static str> {
+    Some(match cwe {
+        20 => "improper input validation",
+        22 => "path traversal",
+        119 => "access outside a buffer",
+        120 => "buffer copy without a size check",
+        121 => "stack buffer overflow",
+        122 => "heap buffer overflow",
+        125 => "out-of-bounds read",
+        129 => "unchecked array index",
+        130 => "length that disagrees with its data",
+        134 => "format string from outside",
+        190 => "integer overflow",
+        191 => "integer underflow",
+        195 => "signed to unsigned conversion",
+        248 => "uncaught exception",
+        362 => "race condition",
+        369 => "division by zero",
+        400 => "uncontrolled use of resources",
+        401 => "memory leak",
+        415 => "double free",
+        416 => "use after free",
+        457 => "use of an uninitialised variable",
+        476 => "null pointer dereference",
+        617 => "reachable assertion",
+        674 => "uncontrolled recursion",
+        770 => "allocation without a limit",
+        787 => "out-of-bounds write",
+        789 => "allocation of an excessive size",
+        833 => "deadlock",
+        835 => "infinite loop",
+        _ => return None,
+    })
+}
