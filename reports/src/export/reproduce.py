@@ -57,7 +57,7 @@ class Fixed(NamedTuple):
         return int.from_bytes(data, "little" if self.little else "big", signed=self.signed)
 
     def write(self, value: int) -> bytes:
-        return (value % 256**self.size).to_bytes(self.size, "little" if self.little else "big")
+        return (value % (1 << 8 * self.size)).to_bytes(self.size, "little" if self.little else "big")
 
 
 class Varint(NamedTuple):
