@@ -1,6 +1,7 @@
 //! The data of midfuzz (trees, formats, charts, conversations, cases, verdicts), the traits that the other crates
 //! implement, and the exchange that steps one case. It does no I/O and reads no clock: time and seeds are arguments.
 
+pub mod algorithm;
 pub mod case;
 pub mod chart;
 pub mod codec;
@@ -9,6 +10,7 @@ pub mod edit;
 pub mod exchange;
 pub mod field;
 pub mod finding;
+pub mod format;
 mod framer;
 pub mod outcome;
 pub mod path;

@@ -1,1 +1,23 @@
-//! The test algorithms and oracles of midfuzz.
+//! Test logic: which cases to run, and what to do with one that fails. It holds the algorithms, the plan that takes
+//! turns over them, shrinking, thresholds, probing, packing, and the oracle for patterns. It sees only trees, knows no
+//! format or transport, and does no I/O: where cases must be run, the caller passes a closure that runs them.
+
+mod algorithms;
+mod measure;
+mod pack;
+mod patterns;
+mod plan;
+mod prober;
+mod reduce;
+mod seed;
+mod shrink;
+mod threshold;
+
+pub use algorithms::{algorithms, cwe};
+pub use pack::pack;
+pub use patterns::Patterns;
+pub use plan::{Aim, Options, Plan};
+pub use prober::Prober;
+pub use reduce::reduce;
+pub use shrink::shrink;
+pub use threshold::threshold;

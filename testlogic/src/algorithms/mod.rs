@@ -1,0 +1,70 @@
+//! The built-in algorithms, one to a file, and the list that registers them.
+
+mod branch;
+mod buffer;
+mod bytes;
+mod checksum;
+mod constant;
+mod delimiter;
+mod dictionary;
+mod empty;
+mod encoding;
+mod enums;
+mod float;
+mod format_string;
+mod integer;
+mod length;
+mod nesting;
+mod number;
+mod offset;
+pub(crate) mod random;
+mod repeat;
+mod structure;
+mod trailing;
+mod traversal;
+mod truncation;
+
+pub(crate) mod ints;
+mod offer;
+pub(crate) mod strings;
+
+use midfuzz_core::algorithm::Algorithm;
+use offer::Builtin;
+use std::sync::Arc;
+
+/// A case that two of them would make belongs to the earlier.
+const BUILTIN: &[Builtin] = &[
+    empty::ALGORITHM,
+    buffer::ALGORITHM,
+    enums::ALGORITHM,
+    integer::ALGORITHM,
+    length::ALGORITHM,
+    offset::ALGORITHM,
+    checksum::ALGORITHM,
+    constant::ALGORITHM,
+    number::ALGORITHM,
+    float::ALGORITHM,
+    format_string::ALGORITHM,
+    encoding::ALGORITHM,
+    delimiter::ALGORITHM,
+    traversal::ALGORITHM,
+    branch::ALGORITHM,
+    structure::ALGORITHM,
+    repeat::ALGORITHM,
+    nesting::ALGORITHM,
+    truncation::ALGORITHM,
+    trailing::ALGORITHM,
+    dictionary::ALGORITHM,
+    bytes::ALGORITHM,
+    random::ALGORITHM,
+];
+
+/// The built-in algorithms.
+pub fn algorithms() -> Vec<Arc<dyn Algorithm>> {
+    BUILTIN.iter().map(|builtin| Arc::new(*builtin) as Arc<dyn Algorithm>).collect()
+}
+
+/// The weakness that a built-in algorithm chiefly looks for.
+pub fn cwe(algorithm: &str) -> Option<u32> {
+    BUILTIN.iter().find(|builtin| builtin.name.eq_ignore_ascii_case(algorithm))?.cwes.first().copied()
+}

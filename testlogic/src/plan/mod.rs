@@ -1,0 +1,230 @@
+//! The plan: every systematic case of a run, by number, and random stacks without end.
+//!
+//! Making it asks each algorithm for its cases at each site, and keeps one bit for each: whether it is planned.
+//! A number then leads straight to a message, a site in it, an algorithm and an index, by taking turns at each level.
+
+mod aim;
+mod harvest;
+mod print;
+mod sieve;
+mod sites;
+mod stack;
+mod turns;
+
+pub use aim::Aim;
+
+use crate::seed::mix;
+use aim::Aims;
+use harvest::Harvest;
+use midfuzz_core::algorithm::{Algorithm, Site};
+use midfuzz_core::case::{Case, CaseId, Edit, Series};
+use midfuzz_core::codec::Framing;
+use midfuzz_core::conversation::{Action, Conversation, Said};
+use midfuzz_core::tree::Message;
+use midfuzz_core::{Bytes, Name};
+use sha2::{Digest, Sha256};
+use sieve::Sieve;
+use sites::Place;
+use std::collections::HashMap;
+use std::sync::Arc;
+use turns::{Kept, Turns};
+
+/// Raise it whenever the choice or order of cases changes.
+const VERSION: u32 = 1;
+const MOST_WORDS: usize = 20_000;
+/// The most that UDP carries over IPv4.
+pub(crate) const MOST_IN_DATAGRAM: usize = 65_507;
+/// The most indexes of one algorithm at one site.
+const MOST_INDEXES: u64 = 1 << 16;
+/// The same, for a site whose like has been tested in full.
+const BRIEF_INDEXES: u64 = 4;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub seed: u64,
+    /// A case is planned if any aim fits it. With none, all are.
+    pub aims: Vec<Aim>,
+    pub dictionary: Vec<Bytes>,
+    /// Whether to build or select branches that the format marks destructive.
+    pub destructive: bool,
+}
+
+pub struct Plan {
+    algorithms: Vec<(Name, Arc<dyn Algorithm>)>,
+    options: Options,
+    harvest: Harvest,
+    messages: Vec<Planned>,
+    turns: Turns,
+}
+
+/// One message that is sent to the target.
+struct Planned {
+    conversation: usize,
+    step: usize,
+    message: Message,
+    bytes: Bytes,
+    framing: Framing,
+    fields: Vec<Tested>,
+    turns: Turns,
+}
+
+/// One site, with the cases of each algorithm that has any there.
+struct Tested {
+    place: Place,
+    lanes: Vec<(usize, Kept)>,
+    turns: Turns,
+}
+
+impl Plan {
+    /// The plan of the built-in algorithms.
+    pub fn new(conversations: &[&Conversation], options: &Options) -> Result<Plan, String> {
+        Plan::with_algorithms(conversations, options, crate::algorithms())
+    }
+
+    pub fn with_algorithms(
+        conversations: &[&Conversation],
+        options: &Options,
+        algorithms: Vec<Arc<dyn Algorithm>>,
+    ) -> Result<Plan, String> {
+        if options.dictionary.len() > MOST_WORDS {
+            let words = options.dictionary.len();
+            return Err(format!("the dictionary has {words} words, and the limit is {MOST_WORDS}: keep fewer"));
+        }
+        let mut aims = Aims::new(&options.aims, conversations, &algorithms)?;
+        let mut plan = Plan {
+            algorithms: algorithms.into_iter().map(|algorithm| (algorithm.name().into(), algorithm)).collect(),
+            options: options.clone(),
+            harvest: Harvest::new(conversations, &options.dictionary),
+            messages: Vec::new(),
+            turns: Turns::default(),
+        };
+        for (conversation, step, said, framing) in distinct(conversations) {
+            let (message, bytes) = (said.message.clone(), said.bytes.clone());
+            let mut planned =
+                Planned { conversation, step, message, bytes, framing, fields: Vec::new(), turns: Turns::default() };
+            planned.fields = plan.test(&planned, said, &mut aims);
+            planned.turns = Turns::new(planned.fields.iter().map(|field| field.turns.len()));
+            if !planned.fields.is_empty() {
+                plan.messages.push(planned);
+            }
+        }
+        aims.all_fitted()?;
+        plan.turns = Turns::new(plan.messages.iter().map(|planned| planned.turns.len()));
+        Ok(plan)
+    }
+
+    fn test(&self, planned: &Planned, said: &Said, aims: &mut Aims) -> Vec<Tested> {
+        let (mut fields, mut sieve) = (Vec::new(), Sieve::new(planned));
+        for place in sites::places(said, aims, self.options.destructive) {
+            let (site, mut lanes) = (self.site(planned, &place), Vec::new());
+            let aimed = aims.at(said, &place.path);
+            sieve.enter(&place);
+            for (at, (name, algorithm)) in self.algorithms.iter().enumerate() {
+                if !aims.allow(&aimed, name) {
+                    continue;
+                }
+                let count = algorithm.count(&site).min(if place.brief { BRIEF_INDEXES } else { MOST_INDEXES });
+                let kept: Kept = (0..count).map(|index| sieve.admits(&place, &algorithm.edits(&site, index))).collect();
+                if kept.len() > 0 {
+                    aims.fitted(&aimed, name);
+                    lanes.push((at, kept));
+                }
+            }
+            if !lanes.is_empty() {
+                let turns = Turns::new(lanes.iter().map(|(_, kept)| kept.len()));
+                fields.push(Tested { place, lanes, turns });
+            }
+        }
+        fields
+    }
+
+    fn site<'a>(&'a self, planned: &'a Planned, place: &'a Place) -> Site<'a> {
+        Site {
+            step: planned.step,
+            message: &planned.message,
+            bytes: &planned.bytes,
+            path: &place.path,
+            node: &place.node,
+            parent: place.parent.as_deref(),
+            position: place.position,
+            examples: self.harvest.examples(&place.node),
+            words: &self.harvest.words,
+            destructive: self.options.destructive,
+            seed: [planned.conversation, planned.step, place.number]
+                .iter()
+                .fold(self.options.seed, |seed, &salt| mix(seed, salt as u64)),
+        }
+    }
+
+    /// The number of systematic cases.
+    pub fn len(&self) -> u64 {
+        self.turns.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Systematic cases 1 to `len`, and random cases from 1 on unless the plan is empty.
+    pub fn case(&self, id: CaseId) -> Option<Case> {
+        let index = id.number.checked_sub(1)?;
+        let (conversation, algorithm, edits) = match id.series {
+            Series::Systematic => self.systematic(index)?,
+            Series::Random => self.stack(index)?,
+            _ => return None,
+        };
+        Some(Case { id, conversation, algorithm, edits })
+    }
+
+    fn systematic(&self, index: u64) -> Option<(usize, Name, Vec<Edit>)> {
+        let (message, index) = self.turns.find(index)?;
+        let planned = &self.messages[message];
+        let (field, index) = planned.turns.find(index)?;
+        let field = &planned.fields[field];
+        let (lane, index) = field.turns.find(index)?;
+        let (algorithm, kept) = &field.lanes[lane];
+        let (name, algorithm) = &self.algorithms[*algorithm];
+        Some((planned.conversation, name.clone(), algorithm.edits(&self.site(planned, &field.place), kept.nth(index)?)))
+    }
+
+    /// A digest of the algorithms' names and versions and of the options. Two plans of the same conversations that
+    /// agree in it have the same cases.
+    pub fn fingerprint(&self) -> String {
+        let Options { seed, aims, dictionary, destructive } = &self.options;
+        let mut digest = Sha256::new();
+        let mut line = |kind: &str, bytes: &[u8]| {
+            digest.update(format!("{kind} {}\n", bytes.len()));
+            digest.update(bytes);
+        };
+        line("plan", format!("{VERSION} {seed} {destructive}").as_bytes());
+        self.algorithms.iter().for_each(|(name, algorithm)| line(name, &algorithm.version().to_le_bytes()));
+        aims.iter().for_each(|aim| line("aim", aim.to_string().to_lowercase().as_bytes()));
+        dictionary.iter().for_each(|word| line("word", word));
+        digest.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+/// The messages to plan, each with its conversation and step. One that an earlier conversation sends to the same
+/// endpoint in the same state is left out. Within a conversation it is planned twice, as the first may change the target.
+fn distinct<'a>(conversations: &[&'a Conversation]) -> Vec<(usize, usize, &'a Said, Framing)> {
+    let mut planned: HashMap<_, Vec<(&Said, usize)>> = HashMap::new();
+    let mut distinct = Vec::new();
+    for (at, conversation) in conversations.iter().enumerate() {
+        let opened = conversation.steps.iter().filter_map(|step| match step.action {
+            Action::Open { endpoint, framing } => Some((step.channel, (endpoint, framing))),
+            _ => None,
+        });
+        let channels: HashMap<_, _> = opened.collect();
+        for (step, said) in conversation.sent() {
+            let channel = channels.get(&conversation.steps[step].channel);
+            let (endpoint, framing) = channel.copied().unwrap_or((0, Framing::Stream));
+            let earlier = planned.entry((&said.bytes, &said.states, endpoint)).or_default();
+            let mut alike = earlier.iter().filter(|(other, _)| other.message.variables == said.message.variables);
+            if alike.next().is_none_or(|(_, conversation)| *conversation == at && alike.next().is_none()) {
+                earlier.push((said, at));
+                distinct.push((at, step, said, framing));
+            }
+        }
+    }
+    distinct
+}
