@@ -3,6 +3,7 @@
 use super::setting::{Entry, Keys, Origin, Result, Setting, Value};
 use super::{Address, Binding, Campaign, Client, Command, Device, FailOn, Known, Limits, Timeouts, Written};
 use super::{address, dictionary};
+use midfuzz_core::finding::Kind;
 use midfuzz_core::script::{Drive, Pattern};
 use midfuzz_core::{Bytes, path};
 use midfuzz_testlogic::Aim;
@@ -241,6 +242,12 @@ fn fail_on(keys: &Keys) -> Result<FailOn> {
 fn known(setting: &Setting) -> Result<Known> {
     if !matches!(setting.value, Value::Map(_)) {
         return Ok(Known { signature: setting.name()?, note: None });
+    }
+    // A signature such as `hang: busy loop` is a key and a value to YAML, unless it is quoted.
+    if let [Entry { key, setting, .. }] = setting.entries()?
+        && serde_json::from_value::<Kind>(key.as_str().into()).is_ok()
+    {
+        return Ok(Known { signature: format!("{key}: {}", setting.name()?), note: None });
     }
     let keys = setting.keys(&["signature", "note"])?;
     let missing = || setting.problem("this finding has no signature", "add `signature:`, as the report gives it");

@@ -219,6 +219,11 @@ fn both_kinds_of_dictionary_file_join_the_inline_words() {
 }
 
 #[test]
+fn a_signature_may_be_pasted_without_quotes() {
+    assert_eq!(load(format!("{LEAST}known:\n  - hang: busy loop"), "").unwrap().known[0].signature, "hang: busy loop");
+}
+
+#[test]
 fn a_file_past_the_limits_is_refused() {
     assert!(load(vec![b'#'; 5 << 20], "").unwrap_err().render().contains("limit of 4 MB"));
     let level = |n: usize| format!("a{}: &a{} [{}]\n", n + 1, n + 1, format!("*a{n}, ").repeat(9));
