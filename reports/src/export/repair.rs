@@ -129,7 +129,7 @@ impl Draft<'_> {
 
     fn check(&self, check: &Check) -> Option<Python> {
         let named = |name: &str| Python::call("Digest", [("", name.into())]);
-        let hex = |value: u64| Python::Literal(format!("{value:#x}"));
+        let hex = |value: u64| Python::Literal(format!("{value:#X}"));
         let algorithm = match check.algorithm {
             Checksum::Crc { width, poly, init, reflect_in, reflect_out, xor_out } => Python::call(
                 "Crc",

@@ -348,6 +348,7 @@ class Player:
         self.host, self.ports, self.timeout = host, ports, timeout
         self.sockets: dict[int, socket.socket] = {}
         self.values: dict[int, bytes] = {}
+        self.missing: dict[int, str] = {}
         self.sent = 0
         self.heard = False
         self.refused = False
@@ -369,6 +370,10 @@ class Player:
                     # Closing with a reply unread would reset the connection before the target has read all.
                     self.receive(connection, Expect(0, "", MAX_REPLY, sure=False))
 
+    def never_reached(self) -> bool:
+        connected = any(connection.type == socket.SOCK_STREAM for connection in self.sockets.values())
+        return self.refused and not (connected or self.heard or self.sent > 1)
+
     def step(self, step: Open | Send | Expect | Close) -> None:
         if isinstance(step, Open):
             self.sockets[step.channel] = self.connect(self.ports[step.endpoint], step.udp)
@@ -376,17 +381,19 @@ class Player:
         connection = self.sockets[step.channel]
         connection.settimeout(self.timeout)
         if isinstance(step, Send):
+            for label in sorted({self.missing[slot.binding] for slot in step.slots if slot.binding in self.missing}):
+                say(f"  warning: cannot find {label} in the reply, so the recorded value is sent")
             data = step.build(self.values)
             say(f"  [{step.channel + 1}] > {step.name} {show(data)}")
-            self.sent += 1
             connection.sendall(data)
+            self.sent += 1
         elif isinstance(step, Expect):
             reply = self.receive(connection, step)
             say(f"  [{step.channel + 1}] < {show(reply) if reply else 'no ' + step.name}")
             for source in step.sources:
                 value = source.find(reply)
                 if value is None:
-                    say(f"  warning: cannot find {source.label} in the reply, so the recorded value is sent")
+                    self.missing[source.binding] = source.label
                 elif value != source.recorded:
                     self.values[source.binding] = value
         elif connection.type == socket.SOCK_STREAM:
@@ -463,7 +470,7 @@ def main(plan: Plan, words: Sequence[str]) -> int:
         say(case.title)
         player = Player(options.host, options.ports, options.timeout)
         player.play(case.steps)
-        if case is plan.cases[0] and player.refused and not player.heard and player.sent <= 1:
+        if case is plan.cases[0] and player.never_reached():
             say("The target could not be reached. Start it, and check the host and port.")
             return 3
     # A fault may take a while to show, and a target to die.

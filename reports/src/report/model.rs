@@ -83,13 +83,13 @@ fn caveats(summary: &Summary) -> Vec<String> {
     let grouped_cases: u64 = summary.findings.iter().map(|finding| finding.cases).sum();
     let unproved = summary.findings.iter().filter(|finding| !finding.proved).count() as u64;
     let counted = [
-        (unproved, "finding", "not yet shrunk and tried again"),
-        (summary.fail.saturating_sub(grouped_cases), "failing case", "in no finding"),
+        (unproved, "finding", "not shrunk and tried again"),
+        (summary.fail.saturating_sub(grouped_cases), "failing case", "not put into a finding"),
         (summary.inconclusive, "case", "inconclusive, which is not a pass"),
         (summary.not_run, "case", "not run"),
     ];
     let sentence =
-        |(number, noun, what)| format!("{} {} {what}.", count(number, noun), if number == 1 { "is" } else { "are" });
+        |(number, noun, what)| format!("{} {} {what}.", count(number, noun), if number == 1 { "was" } else { "were" });
     let unfinished =
         summary.ended.is_none().then(|| "The run has not ended: it is going on, or was killed.".to_owned());
     unfinished.into_iter().chain(counted.into_iter().filter(|(number, ..)| *number > 0).map(sentence)).collect()

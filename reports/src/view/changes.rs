@@ -4,6 +4,7 @@ use super::clip;
 use midfuzz_core::case::{Case, Change, Edit};
 use midfuzz_core::codec::{EditError, Layout, Parsed};
 use midfuzz_core::edit;
+use midfuzz_core::field::Role;
 use midfuzz_core::outcome::Difference;
 use midfuzz_core::path::Path;
 use midfuzz_core::script::{Script, Sent};
@@ -154,12 +155,10 @@ fn by_field(script: &Script, sent: &Sent, edits: &[&Edit]) -> Option<(Vec<Field>
             _ => None,
         };
         let path = edit.map_or(path, |edit| &edit.path);
-        fields.push(Field {
-            label: path.label(&sent.original.name),
-            mark,
-            original: spell(&sent.original, path).unwrap_or_else(|| quote(old_bytes, 24)),
-            sent: value.unwrap_or_else(|| quote(new_bytes, 24)),
-        });
+        // Both as values, or both as bytes, so that they can be compared.
+        let values = spell(&sent.original, path).zip(value);
+        let (original, value) = values.unwrap_or_else(|| (wire(old_bytes), wire(new_bytes)));
+        fields.push(Field { label: path.label(&sent.original.name), mark, original, sent: value });
         marks[0].push((old.clone(), mark));
         marks[1].push((new, mark));
     }
@@ -190,8 +189,18 @@ fn moved(before: &Layout, after: &HashMap<&Path, &Range<usize>>, path: &Path, ch
     }
 }
 
+/// In hex if they are few and not text.
+fn wire(bytes: &[u8]) -> String {
+    if bytes.len() > 8 || bytes.iter().all(u8::is_ascii_graphic) {
+        return quote(bytes, 24);
+    }
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
+}
+
 fn spell(message: &Message, path: &Path) -> Option<String> {
-    match &message.tree.get(path)?.value {
+    let node = message.tree.get(path)?;
+    match &node.value {
+        Value::Int(value) if node.field.role == Role::Checksum => Some(format!("{value:#x}")),
         Value::Int(value) => Some(value.to_string()),
         Value::Float(value) => Some(format!("{value:?}")),
         Value::Bytes(bytes) => Some(quote(bytes, 24)),
