@@ -1,7 +1,8 @@
 //! Making a failing list of cases as small as it can be: fewer cases, edits, channels and messages, then smaller
 //! values, then fewer fields.
 
-use crate::algorithms::strings::{END, Text};
+use crate::algorithms::strings::Text;
+use crate::algorithms::traversal;
 use crate::measure::{Scale, bisect, blob, with_blob};
 use crate::reduce::{needed, reduce};
 use crate::seed::digest;
@@ -138,7 +139,8 @@ impl Shrinker<'_> {
                 bisect(0, old.len() as i128, &mut |size| attempt(Blob::repeated("A", size as usize)));
             }
         } else if !sized && !overwrites && old.len() <= LONGEST_TRIMMED && old.0.iter().all(|piece| piece.times == 1) {
-            let bytes = old.to_bytes();
+            // The start of a path names a folder, which is not harmless.
+            let bytes = Some(old.to_bytes()).filter(|bytes| memchr::memmem::find(bytes, traversal::FILE).is_none())?;
             let end = bisect(0, bytes.len() as i128, &mut |end| attempt(Blob::of(bytes.slice(..end as usize)))).fails;
             bisect(end, 0, &mut |start| attempt(Blob::of(bytes.slice(start as usize..end as usize))));
         }
@@ -190,7 +192,8 @@ fn remaining<'a>(conversation: &'a Conversation, case: &Case) -> impl Iterator<I
 /// The edits that would each make a message shorter and leave its other edits as they are, in wire order.
 fn field_cuts(step: usize, said: &Said, edits: &[Edit]) -> Vec<Edit> {
     let edits: Vec<&Edit> = edits.iter().filter(|edit| edit.step == step).collect();
-    if edits.iter().any(|edit| matches!(edit.change, Change::Wire { at, .. } if at != END && at != 0)) {
+    // An edit to the encoded message counts on its offsets and its length.
+    if edits.iter().any(|edit| matches!(edit.change, Change::Wire { .. })) {
         return Vec::new();
     }
     let (mut cuts, mut ended, mut above) = (Vec::new(), false, Vec::new());
@@ -200,8 +203,7 @@ fn field_cuts(step: usize, said: &Said, edits: &[Edit]) -> Vec<Edit> {
         above.push(&node.field.shape);
         ended |= edits.iter().any(|edit| edit.change == Change::Cut && edit.path == *path);
         let involved = edits.iter().any(|edit| match edit.change {
-            Change::Wire { .. } => false,
-            Change::Remove | Change::Repeat(_) | Change::Swap if renumbers(edit, path) => true,
+            Change::Remove | Change::Repeat(_) | Change::Swap if passes_a_peer(edit, path) => true,
             _ => path.starts_with(&edit.path) || edit.path.starts_with(path),
         });
         let is_free = |text: Text| text.shape.size.is_none() && !text.value.is_empty() && node.field.role == Role::Data;
@@ -216,9 +218,9 @@ fn field_cuts(step: usize, said: &Said, edits: &[Edit]) -> Vec<Edit> {
     cuts
 }
 
-/// Whether `path` leads through a later sibling of the same name as the node that `edit` moves.
-fn renumbers(edit: &Edit, path: &Path) -> bool {
+/// Whether `path` leads through a namesake of the node that `edit` moves: the edit renumbers those, and counts on them.
+fn passes_a_peer(edit: &Edit, path: &Path) -> bool {
     let Some((last, parent)) = edit.path.0.last().zip(edit.path.parent()) else { return false };
     let sibling = path.0.get(parent.0.len()).filter(|_| path.starts_with(&parent));
-    sibling.is_some_and(|next| next.name == last.name && next.nth > last.nth)
+    sibling.is_some_and(|next| next.name == last.name)
 }

@@ -1,7 +1,7 @@
 //! Finding the exact size or value at which a failure begins.
 
 use crate::measure::{Scale, bisect};
-use midfuzz_core::case::Case;
+use midfuzz_core::case::{Case, Edit};
 use midfuzz_core::conversation::Conversation;
 use midfuzz_core::finding::Threshold;
 
@@ -22,7 +22,12 @@ pub fn threshold(
     let measured = edits.filter_map(|(case, edit)| {
         let conversation = conversations.get(cases[case].conversation)?;
         let scale = Scale::of(conversation, &cases[case].edits[edit])?;
-        (scale.edited != scale.recorded).then_some((case, edit, conversation, scale))
+        (scale.edited != scale.recorded && stands_alone(&cases[case].edits, edit)).then_some((
+            case,
+            edit,
+            conversation,
+            scale,
+        ))
     });
     for (case, edit, conversation, scale) in measured.take(MOST_EDITS) {
         let at = |point: i128| {
@@ -52,4 +57,10 @@ pub fn threshold(
         return Some((Threshold { field, measure: scale.measure.into(), passes, fails: edge.fails }, at(edge.fails)?));
     }
     None
+}
+
+/// Whether no other edit changes what this one measures.
+fn stands_alone(edits: &[Edit], at: usize) -> bool {
+    let edit = &edits[at];
+    edits.iter().filter(|other| other.step == edit.step && other.path.starts_with(&edit.path)).count() == 1
 }

@@ -21,7 +21,7 @@ pub(crate) mod random;
 mod repeat;
 mod structure;
 mod trailing;
-mod traversal;
+pub(crate) mod traversal;
 mod truncation;
 
 pub(crate) mod ints;

@@ -14,7 +14,7 @@ pub(crate) const ALGORITHM: Builtin = Builtin {
 };
 
 /// It cannot be written or removed, holds no secret, and starts `Linux version`, which a pattern can look for.
-const FILE: Literal = b"proc/version";
+pub(crate) const FILE: Literal = b"proc/version";
 #[rustfmt::skip]
 const CLIMBS: [Literal; 12] = [
     b"../", b"..\\", b"%2e%2e%2f", b"..%2f", b"....//", b"%2e%2e/", b"%252e%252e%252f", b"..%c0%af", b"\xc0\xae\xc0\xae/",

@@ -54,13 +54,7 @@ impl<'a> Sieve<'a> {
             has_counts |= node.field.role == Role::Count;
         });
         let wire = Prints::new(planned.bytes.clone());
-        let mut in_message = HashSet::from([Effect::Wire(wire.whole)]);
-        if planned.framing == Framing::Stream {
-            // On a stream, no bytes are no message.
-            let span = 0..planned.bytes.len();
-            in_message.insert(Effect::Span { transform: None, span, times: 0, counted: false });
-            in_message.insert(Effect::Wire(Print::EMPTY));
-        }
+        let in_message = worthless(planned, &wire);
         let (value, at_site) = (Prints::new(Bytes::new()), HashSet::new());
         Sieve { planned, wire, plain, has_counts, in_message, value, at_site, oversize_planned: false }
     }
@@ -83,7 +77,7 @@ impl<'a> Sieve<'a> {
         });
         // In a message of very many fields, memory matters more than the rare duplicate between distant ones.
         if self.in_message.len() > 1 << 16 {
-            self.in_message = HashSet::from([Effect::Wire(self.wire.whole)]);
+            self.in_message = worthless(self.planned, &self.wire);
         }
     }
 
@@ -145,6 +139,16 @@ impl<'a> Sieve<'a> {
         }
         !span.is_empty() && self.in_message.insert(Effect::Span { transform: place.transform, span, times, counted })
     }
+}
+
+/// The message as it is; and on a stream no bytes at all, which are no message.
+fn worthless(planned: &Planned, wire: &Prints) -> HashSet<Effect> {
+    let mut effects = HashSet::from([Effect::Wire(wire.whole)]);
+    if planned.framing == Framing::Stream {
+        let removed = Effect::Span { transform: None, span: 0..planned.bytes.len(), times: 0, counted: false };
+        effects.extend([removed, Effect::Wire(Print::EMPTY)]);
+    }
+    effects
 }
 
 fn delimiter(node: &Node) -> Print {

@@ -72,7 +72,9 @@ impl Kept {
             match nth.checked_sub(word.count_ones().into()) {
                 Some(rest) => nth = rest,
                 None => {
-                    return Some(at * 64 + u64::from((0..nth).fold(word, |word, _| word & (word - 1)).trailing_zeros()));
+                    return Some(
+                        at * 64 + u64::from((0..nth).fold(word, |word, _| word & (word - 1)).trailing_zeros()),
+                    );
                 }
             }
         }
