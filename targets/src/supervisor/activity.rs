@@ -1,0 +1,145 @@
+//! Whether a tree has work in hand, from the system call that each of its threads is in.
+
+use super::tree::{Task, Watched};
+use super::{Supervisor, Tree};
+use crate::procfs;
+use nix::unistd::Pid;
+use std::fs;
+use std::io::Read;
+use std::time::Duration;
+
+/// The most active of a tree's threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    /// No process is left.
+    Gone,
+    /// Every thread waits for input or for another thread.
+    Idle,
+    /// A thread waits only for time to pass, and none runs.
+    Sleeping,
+    Busy,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Runtime {
+    Go,
+    Python,
+    Other,
+}
+
+impl Supervisor {
+    pub fn activity(&mut self, tree: Tree) -> Activity {
+        // A thread in a ptrace stop looks as if it waited, so a scan counts only if no event was pending.
+        for _ in 0..3 {
+            let events = self.events;
+            let activity = self.members(tree).map_or(Activity::Gone, Watched::scan);
+            let threads = |all: &mut Supervisor| all.members(tree).map(|tree| tree.tasks.len());
+            let scanned = self.trees.get(&tree.0).map(|tree| tree.tasks.len());
+            self.pump();
+            if self.events == events && (activity == Activity::Busy || threads(self) == scanned) {
+                return activity;
+            }
+        }
+        Activity::Busy
+    }
+
+    /// The processor time that the tree has used. Without ptrace, only that of the processes still there.
+    pub fn cpu_time(&mut self, tree: Tree) -> Duration {
+        let Some(tree) = self.members(tree) else { return Duration::ZERO };
+        let counted = |process: &Pid| !(tree.traced && tree.tasks[process].exiting);
+        tree.spent + tree.processes().into_iter().filter(counted).map(procfs::cpu_time).sum::<Duration>()
+    }
+}
+
+impl Watched {
+    fn scan(&mut self) -> Activity {
+        if self.tasks.len() <= 1 {
+            let Some((&thread, task)) = self.tasks.iter_mut().next() else { return Activity::Gone };
+            return if task.exiting { Activity::Busy } else { task.activity(thread) };
+        }
+        // One thread may wake another that was looked at before it. So look twice, and see that none ran between.
+        let mut most = Activity::Idle;
+        let mut runs = [0u64; 2];
+        for (pass, runs) in runs.iter_mut().enumerate() {
+            for (&thread, task) in &mut self.tasks {
+                let before = if pass == 0 { task.runs() } else { 0 };
+                most = most.max(task.activity(thread));
+                if most == Activity::Busy {
+                    return most;
+                }
+                *runs = runs.wrapping_add(if pass == 0 { before } else { task.runs() });
+            }
+        }
+        if runs[0] == runs[1] { most } else { Activity::Busy }
+    }
+
+    pub(super) fn runtime(&mut self) -> Runtime {
+        let of = |process: Pid| {
+            let (program, mut start) = (format!("/proc/{process}/exe"), [0; 4096]);
+            _ = fs::File::open(&program).and_then(|mut file| file.read(&mut start));
+            // The note that holds Go's build id.
+            if memchr::memmem::find(&start, b"\x04\0\0\0Go\0\0").is_some() {
+                return Some(Runtime::Go);
+            }
+            fs::read_link(program).ok()?.file_name()?.to_str()?.starts_with("python").then_some(Runtime::Python)
+        };
+        let runtime =
+            self.runtime.unwrap_or_else(|| self.processes().into_iter().find_map(of).unwrap_or(Runtime::Other));
+        *self.runtime.insert(runtime)
+    }
+}
+
+impl Task {
+    /// A number that grows whenever the thread runs.
+    pub(super) fn runs(&mut self) -> u64 {
+        let mut line = [0; 96];
+        let line = self.schedstat.read(&mut line).and_then(|line| str::from_utf8(line).ok()).unwrap_or_default();
+        line.split_ascii_whitespace().step_by(2).filter_map(|number| number.parse().ok()).fold(0, u64::wrapping_add)
+    }
+
+    pub(super) fn activity(&mut self, thread: Pid) -> Activity {
+        let mut line = [0; 256];
+        let Some(line) = self.syscall.read(&mut line).and_then(|line| str::from_utf8(line).ok()) else {
+            // The file needs the right to trace.
+            return self.by_state(thread);
+        };
+        let mut words = line.split_ascii_whitespace();
+        let Some(call) = words.next().and_then(|number| number.parse::<libc::c_long>().ok()) else {
+            return Activity::Busy;
+        };
+        let mut waits_on_nothing = |argument| words.nth(argument) == Some("0x0");
+        match call {
+            libc::SYS_nanosleep | libc::SYS_clock_nanosleep => Activity::Sleeping,
+            libc::SYS_ppoll if waits_on_nothing(1) => Activity::Sleeping,
+            libc::SYS_pselect6 if waits_on_nothing(0) => Activity::Sleeping,
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_poll if waits_on_nothing(1) => Activity::Sleeping,
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_select if waits_on_nothing(0) => Activity::Sleeping,
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_poll | libc::SYS_select | libc::SYS_epoll_wait | libc::SYS_pause => Activity::Idle,
+            libc::SYS_ppoll | libc::SYS_pselect6 | libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 => Activity::Idle,
+            libc::SYS_accept | libc::SYS_accept4 | libc::SYS_recvfrom | libc::SYS_recvmsg | libc::SYS_recvmmsg => {
+                Activity::Idle
+            }
+            libc::SYS_futex | libc::SYS_wait4 | libc::SYS_waitid | libc::SYS_io_uring_enter => Activity::Idle,
+            libc::SYS_rt_sigsuspend | libc::SYS_rt_sigtimedwait | libc::SYS_io_getevents => Activity::Idle,
+            libc::SYS_msgrcv | libc::SYS_semop | libc::SYS_semtimedop | libc::SYS_mq_timedreceive => Activity::Idle,
+            // Workers take turns to accept by a file lock.
+            libc::SYS_flock | libc::SYS_fcntl => Activity::Idle,
+            // A read may be waiting for a disk.
+            libc::SYS_read | libc::SYS_readv if self.stat().is_some_and(|stat| stat.state == b'S') => Activity::Idle,
+            libc::SYS_restart_syscall | ..0 => self.by_state(thread),
+            _ if self.stat().is_none_or(|stat| stat.state == b'Z') => Activity::Idle,
+            _ => Activity::Busy,
+        }
+    }
+
+    fn by_state(&mut self, thread: Pid) -> Activity {
+        match self.stat().map(|stat| stat.state) {
+            Some(b'S') if procfs::read(thread, "wchan").contains("nanosleep") => Activity::Sleeping,
+            Some(b'S' | b'Z' | b'X' | b'T' | b'I') | None => Activity::Idle,
+            Some(_) => Activity::Busy,
+        }
+    }
+}
