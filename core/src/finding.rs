@@ -2,7 +2,7 @@
 
 use crate::Name;
 use crate::case::Case;
-use crate::outcome::Transcript;
+use crate::outcome::{Answer, Outcome, Transcript, Verdict};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -95,6 +95,23 @@ pub struct Finding {
 impl Finding {
     pub fn id(&self) -> String {
         format!("F{}", self.number)
+    }
+
+    /// The reproducer's cases as they ran: the last with the failure, and those before it as passes.
+    pub fn outcomes(&self) -> Vec<Outcome> {
+        let outcome = |(at, case): (usize, &Case)| Outcome {
+            case: case.clone(),
+            verdict: if at + 1 == self.reproducer.len() {
+                Verdict::Fail(Box::new(self.symptom.clone()))
+            } else {
+                Verdict::Pass
+            },
+            answer: Answer::Other,
+            micros: 0,
+            differences: Vec::new(),
+            transcript: self.transcripts.get(at).cloned(),
+        };
+        self.reproducer.iter().enumerate().map(outcome).collect()
     }
 }
 

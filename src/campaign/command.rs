@@ -22,6 +22,11 @@ impl Command {
         self.words.iter().map(|word| places.expand(word)).collect()
     }
 
+    /// With their placeholders.
+    pub(crate) fn words(&self) -> &[String] {
+        &self.words
+    }
+
     pub(super) fn read(setting: &Setting) -> Result<Command> {
         let command = match &setting.value {
             Value::List(words) => {

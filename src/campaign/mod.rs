@@ -215,6 +215,26 @@ impl Campaign {
         Campaign::assemble(source, overrides, folder, &current)
     }
 
+    /// What the flags alone say, to lay over a stored campaign. It need not be whole.
+    pub(crate) fn partial(flags: &Flags) -> Result<Campaign, Failure> {
+        let current = current_folder()?;
+        read::campaign(&flags.settings().1, current.clone(), &current).map_err(|problem| problem.into_failure(None))
+    }
+
+    /// Points a stored campaign at the target of `given`, if that has one, and at a folder that exists.
+    pub(crate) fn redirect(&mut self, given: Campaign) {
+        if !self.folder.is_dir() {
+            self.folder.clone_from(&given.folder);
+        }
+        let Some(mut target) = given.target else { return };
+        // The user typed the program's path where they stand now.
+        let program = given.folder.join(&target.words[0]);
+        if target.words[0].contains('/') && program.exists() {
+            target.words[0] = program.display().to_string();
+        }
+        (self.target, self.device.restart) = (Some(target), None);
+    }
+
     fn assemble(source: Option<Source>, flags: Setting, folder: PathBuf, current: &Path) -> Result<Campaign, Failure> {
         let located = |problem: Problem| problem.into_failure(source.as_ref());
         let mut settings = match &source {

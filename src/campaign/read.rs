@@ -97,7 +97,7 @@ impl Folders<'_> {
     /// No built-in name has a dot or a slash.
     fn name_or_path(&self, setting: &Setting) -> Result<String> {
         let name = setting.name()?;
-        if name.contains(['.', '/']) { Ok(self.path(setting)?.display().to_string()) } else { Ok(name.to_lowercase()) }
+        if name.contains(['.', '/']) { Ok(self.path(setting)?.display().to_string()) } else { Ok(name) }
     }
 }
 

@@ -20,7 +20,7 @@ impl Campaign {
         self.check_conversations()
     }
 
-    fn check_target(&self) -> Result<(), Failure> {
+    pub(crate) fn check_target(&self) -> Result<(), Failure> {
         for (at, address) in self.connect.iter().enumerate() {
             let (message, help) = match (&self.target, &address.port) {
                 (Some(_), _) if !address.is_loopback() => (

@@ -34,7 +34,7 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("destructive", "Also generate messages that the format marks destructive.", " false"),
     ("pack", "Grow up to this many buffers in one case.", " 1"),
     ("skip_known_faults", "Spend no more cases on a fault that has been found.", " true"),
-    ("fail_on", "Regular expressions that fail a case.", "\n  replies: ['root:x:0:0']\n  logs: ['assertion .* failed']"),
+    ("fail_on", "Regular expressions that fail a case.", "\n  replies: ['Linux version \\d']\n  logs: ['assertion .* failed']"),
     ("leaks", "Look for memory leaks in a target built with a sanitizer.", " true"),
     ("known", "Findings that do not fail the run.", "\n  - signature: as the report gives it\n    note: why it may stay"),
     ("cases", "End after this many cases.", " 100000"),

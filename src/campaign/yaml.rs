@@ -60,6 +60,7 @@ fn explain(error: &Error, text: &str) -> Problem {
                 "a campaign may nest {MAX_DEPTH} deep and use {MAX_ALIASES} aliases, for {MAX_ALIASED} values in all"
             )
         }
+        _ if line.contains('\u{a0}') => "this line holds a no-break space; type a plain one".into(),
         _ if line.starts_with('\t') || line.contains(" \t") => "indent with spaces, not tabs".into(),
         _ if line.contains('"') && line.contains('\\') => "use single quotes around text with backslashes".into(),
         _ => "check the indentation, and put quotes around text that holds `: `, or `{port}` inside [ ] or { }".into(),

@@ -50,7 +50,7 @@ impl Exchange<'_> {
         lacking.filter(|_| !self.lane(channel).strays.is_empty())
     }
 
-    /// The peer and the target both wait. After the edit that is the end, unless held bytes can now go on.
+    /// The peer and the target both wait. So held bytes with no end of their own go on, and after the edit any do.
     pub(super) fn settle_live(&mut self) {
         let (codec, peer) = (&*self.script.codec, self.target.other());
         for channel in self.channels() {
@@ -58,9 +58,6 @@ impl Exchange<'_> {
             let framer = &mut self.lane(channel).framer;
             let framed = if edited { framer.flush(codec, peer) } else { framer.pause(codec, peer) };
             self.pass_on(channel, framed);
-        }
-        if self.edited && self.quiet {
-            self.wind_up();
         }
     }
 

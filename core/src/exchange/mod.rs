@@ -57,6 +57,8 @@ pub enum Event {
     },
     /// Nothing more will come until something is sent.
     Quiet,
+    /// As `Quiet`, but the live peer has another program to start, so the case goes on.
+    Paused,
     TimedOut,
     /// The live peer's programs have ended.
     PeerEnded,
@@ -206,7 +208,7 @@ impl<'a> Exchange<'a> {
     /// `micros` counts from the start of the case.
     pub fn handle(&mut self, micros: u64, event: Event) {
         self.now = micros;
-        self.quiet = event == Event::Quiet;
+        self.quiet = matches!(event, Event::Quiet | Event::Paused);
         match event {
             _ if self.phase == Phase::Over => {}
             Event::Received { channel, from, bytes } if from == self.target => self.hear(channel, bytes),
@@ -222,7 +224,13 @@ impl<'a> Exchange<'a> {
                 self.give_up(Shortfall::Unsendable(format!("a datagram holds at most {limit} bytes")));
             }
             Event::Quiet | Event::TimedOut if self.phase == Phase::Closing => self.phase = Phase::Over,
-            Event::Quiet => self.settle(),
+            Event::Paused => self.settle(),
+            Event::Quiet => {
+                self.settle();
+                if self.drive == Drive::Live && self.edited && self.quiet {
+                    self.wind_up();
+                }
+            }
             Event::TimedOut => self.time_out(),
             Event::PeerEnded => self.wind_up(),
         }
@@ -240,6 +248,11 @@ impl<'a> Exchange<'a> {
             (Phase::Talking, Drive::Replay) => self.replay_waits(),
             (Phase::Talking, Drive::Live) => self.live_waits(),
         }
+    }
+
+    /// Whether the first edit has been made.
+    pub fn is_edited(&self) -> bool {
+        self.edited
     }
 
     /// Whether the conversation is over, and only the target's closes are awaited.

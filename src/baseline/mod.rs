@@ -1,0 +1,238 @@
+//! The unmutated runs that come before any case: they record each conversation, learn which of its replies are steady,
+//! choose its drive, and derive its timeouts.
+
+mod compare;
+mod explain;
+mod record;
+
+pub(crate) use explain::check_fit;
+pub(crate) use record::record;
+
+use crate::rig::{Halt, Part, Played, Purpose, Result, Rig, Turn, client_of};
+use crate::setup::Setup;
+use compare::Steadiness;
+use midfuzz_core::exchange::Shortfall;
+use midfuzz_core::recording::Recording;
+use midfuzz_core::script::{Binding, Drive, Expected, Script};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+const LIVE_REPEATS: usize = 2;
+const REPLAYS: usize = 3;
+/// A timeout is only the backstop, so it is generous: this many times the longest wait seen, and at least the floor.
+const MARGIN: u32 = 10;
+const TIMEOUT_FLOOR: Duration = Duration::from_secs(1);
+const QUIET_FLOOR: Duration = Duration::from_millis(1);
+
+/// What was learned of one conversation. Run folders keep it as JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Baseline {
+    pub(crate) drive: Drive,
+    /// Why that drive, for the user.
+    pub(crate) reason: String,
+    pub(crate) expected: Vec<Expected>,
+    pub(crate) bindings: Vec<Binding>,
+    pub(crate) pace: Pace,
+    pub(crate) probe: Probe,
+    /// The conversation works only on a fresh target.
+    pub(crate) restarts: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Pace {
+    /// How long to wait for something that is owed.
+    pub(crate) reply: Duration,
+    /// How long nothing must happen, with the target at rest, before nothing more is expected.
+    pub(crate) quiet: Duration,
+    pub(crate) rest: Rest,
+    /// The target closes a stream once its peer has.
+    pub(crate) closes: bool,
+}
+
+/// What the target's threads do between conversations.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Rest {
+    /// All wait for input.
+    Idle,
+    /// One sleeps, so a sleep says nothing.
+    Sleeping,
+    /// It cannot be seen, or is always busy.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Probe {
+    Replay,
+    Live,
+    None,
+}
+
+/// The longest waits seen in unmutated runs.
+#[derive(Default)]
+struct Timing {
+    wait: Duration,
+    reply: Duration,
+    lull: Duration,
+    closes: Option<bool>,
+}
+
+impl Timing {
+    fn note(&mut self, played: &Played) {
+        self.wait = self.wait.max(played.study.longest_wait);
+        self.reply = self.reply.max(played.study.longest_reply);
+        self.lull = self.lull.max(played.study.longest_lull);
+        let streams = played.ending.transcript.entries.iter().any(explain::is_close);
+        self.closes = Some(self.closes.unwrap_or(true) && played.ending.acknowledged && streams);
+    }
+
+    fn pace(&self, rest: Rest, reply: Option<Duration>) -> Pace {
+        let quiet = if rest == Rest::Idle { self.lull * 2 } else { self.reply * 2 + QUIET_FLOOR };
+        let reply = reply.unwrap_or((self.wait * MARGIN).max(TIMEOUT_FLOOR));
+        Pace { reply, quiet: quiet.min(reply), rest, closes: self.closes == Some(true) }
+    }
+}
+
+struct Study<'a> {
+    rig: &'a mut Rig,
+    setup: &'a Setup,
+    script: Script,
+    steadiness: Steadiness,
+    timing: Timing,
+    restarts: bool,
+}
+
+/// `bindings` are those of the campaign, resolved for this recording.
+pub(crate) fn study(rig: &mut Rig, setup: &Setup, recording: &Recording, bindings: Vec<Binding>) -> Result<Baseline> {
+    let script = Script { bindings, ..setup.script(recording) };
+    let steadiness = Steadiness::new(&script.conversation);
+    let mut study = Study { rig, setup, script, steadiness, timing: Timing::default(), restarts: false };
+    study.repeat_live()?;
+    let (drive, reason) = study.choose_drive()?;
+    let Study { rig, script, timing, restarts, .. } = study;
+    let pace = timing.pace(rig.find_rest(), setup.campaign.timeouts.reply);
+    let (expected, bindings) = (script.expected.clone(), script.bindings.clone());
+    let mut part =
+        Part::new(script, Baseline { drive, reason, expected, bindings, pace, probe: Probe::None, restarts });
+    let has_client = client_of(&setup.campaign, &recording.name).is_some();
+    for probe in [Probe::Replay, Probe::Live].into_iter().filter(|probe| *probe == Probe::Replay || has_client) {
+        part.baseline.probe = probe;
+        if rig.passes_probe(&part)? && rig.passes_probe(&part)? {
+            return Ok(part.baseline);
+        }
+    }
+    Ok(Baseline { probe: Probe::None, ..part.baseline })
+}
+
+impl Study<'_> {
+    /// Runs the client again, to see what varies. If it says less to a used target, each case gets a fresh one.
+    fn repeat_live(&mut self) -> Result<()> {
+        for _ in 0..LIVE_REPEATS {
+            let repeated = self.record_again();
+            if !matches!(repeated, Ok(true)) && !self.restarts && self.rig.can_restart() && self.rig.symptom().is_none()
+            {
+                self.restarts = true;
+                self.steadiness = Steadiness::new(&self.script.conversation);
+                if matches!(self.record_again(), Ok(true)) {
+                    continue;
+                }
+                self.restarts = false;
+            }
+            repeated?;
+        }
+        self.script.expected = self.steadiness.expected();
+        Ok(())
+    }
+
+    /// False if the client sent fewer messages than in the recording.
+    fn record_again(&mut self) -> Result<bool> {
+        let Some(client) = client_of(&self.setup.campaign, &self.script.conversation.name) else { return Ok(true) };
+        if self.restarts { self.rig.fresh() } else { self.rig.ready() }?;
+        let (recording, played) = record::once(self.rig, self.setup, client)?;
+        self.timing.note(&played);
+        Ok(self.steadiness.compare(&self.script.conversation, &self.setup.script(&recording).conversation))
+    }
+
+    fn choose_drive(&mut self) -> Result<(Drive, String)> {
+        let campaign = &self.setup.campaign;
+        let has_client = client_of(campaign, &self.script.conversation.name).is_some();
+        if campaign.drive == Some(Drive::Live) {
+            self.confirm_live()?;
+            return Ok((Drive::Live, "as asked".into()));
+        }
+        let forced = campaign.drive == Some(Drive::Replay) || !has_client;
+        let mut mismatch = self.replay(!forced)?;
+        if mismatch.is_some() && has_client {
+            // A reply that holds the time looks steady until the next second comes.
+            self.record_again()?;
+            self.script.expected = self.steadiness.expected();
+            mismatch = self.replay(!forced)?;
+        }
+        match mismatch {
+            None if campaign.drive.is_some() => Ok((Drive::Replay, "as asked".into())),
+            None => Ok((Drive::Replay, "the recording gets the same replies as the client".into())),
+            Some((why, played)) if forced => Err(explain::replay_fails(self.rig, &self.script, &why, &played)),
+            Some((why, _)) => {
+                self.confirm_live()?;
+                let advice = "if the client only repeats a value that the target gave it, a binding allows replay";
+                Ok((Drive::Live, format!("when the recording is replayed, {why}; {advice}")))
+            }
+        }
+    }
+
+    /// Why replaying does not serve, if it does not. With `exact`, a reply that never varied must not vary now.
+    fn replay(&mut self, exact: bool) -> Result<Option<(String, Played)>> {
+        for _ in 0..REPLAYS {
+            let played = self.play(Drive::Replay)?;
+            let why = match &played.ending.shortfall {
+                Some(shortfall) => Some(explain::shortfall(&self.script, shortfall)),
+                None if exact => self.steadiness.deviation(&self.script.conversation, &played.ending.transcript),
+                None => None,
+            };
+            if let Some(why) = why {
+                return Ok(Some((why, played)));
+            }
+            self.timing.note(&played);
+        }
+        Ok(None)
+    }
+
+    fn confirm_live(&mut self) -> Result<()> {
+        let played = self.play(Drive::Live)?;
+        match &played.ending.shortfall {
+            Some(shortfall @ Shortfall::Astray { .. }) => {
+                Err(explain::live_fails(self.rig, &self.script, shortfall, &played))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn play(&mut self, drive: Drive) -> Result<Played> {
+        if self.restarts { self.rig.fresh() } else { self.rig.ready() }?;
+        self.rig.reset()?;
+        let campaign = &self.setup.campaign;
+        let client = client_of(campaign, &self.script.conversation.name).filter(|_| drive == Drive::Live);
+        let mut pace = record::cautious(self.rig);
+        pace.reply = campaign.timeouts.reply.unwrap_or(if self.timing.closes.is_some() {
+            self.timing.pace(pace.rest, None).reply
+        } else {
+            pace.reply
+        });
+        pace.quiet = pace.quiet.max(self.timing.lull * 2);
+        let played = self.rig.play(Turn {
+            script: &self.script,
+            edits: &[],
+            client,
+            pace: &pace,
+            purpose: Purpose::Baseline,
+        })?;
+        let symptom = match self.rig.symptom() {
+            None => self.rig.match_patterns(self.script.conversation.target, &played.ending.transcript)?,
+            symptom => symptom,
+        };
+        symptom.map_or(Ok(played), |symptom| {
+            Err(Halt::Broken(explain::fails_unmutated(&self.script.conversation.name, &symptom)))
+        })
+    }
+}

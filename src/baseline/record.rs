@@ -1,0 +1,72 @@
+//! Running a client through the capturer with nothing changed, and refusing a conversation that did not work.
+
+use super::{Pace, Rest, explain};
+use crate::campaign::Client;
+use crate::rig::{Halt, Played, Purpose, Result, Rig, Turn};
+use crate::setup::Setup;
+use midfuzz_core::Side;
+use midfuzz_core::exchange::Shortfall;
+use midfuzz_core::recording::{Recording, Traffic};
+use midfuzz_targets::Exit;
+use std::time::Duration;
+
+/// One recording for each client, each from a fresh target where midfuzz starts it.
+pub(crate) fn record(rig: &mut Rig, setup: &Setup) -> Result<Vec<Recording>> {
+    let record = |client| {
+        if setup.campaign.target.is_some() { rig.fresh() } else { rig.ready() }?;
+        once(rig, setup, client).map(|(recording, _)| recording)
+    };
+    setup.campaign.clients.iter().map(record).collect()
+}
+
+/// The pace for a target of which nothing is known yet.
+pub(super) fn cautious(rig: &mut Rig) -> Pace {
+    let (rest, timeouts) = (rig.find_rest(), rig.campaign.timeouts);
+    let quiet = Duration::from_millis(if rest == Rest::Idle { 20 } else { 100 });
+    Pace { reply: timeouts.reply.unwrap_or(timeouts.hang.max(Duration::from_secs(3))), quiet, rest, closes: false }
+}
+
+pub(super) fn once(rig: &mut Rig, setup: &Setup, client: &Client) -> Result<(Recording, Played)> {
+    rig.reset()?;
+    let mut recording = Recording { name: client.name.clone(), target: Side::Server, events: Vec::new() };
+    let (script, pace) = (setup.script(&recording), cautious(rig));
+    let mut played =
+        rig.play(Turn { script: &script, edits: &[], client: Some(client), pace: &pace, purpose: Purpose::Baseline })?;
+    recording.events = std::mem::take(&mut played.study.traffic);
+    if let Some(symptom) = rig.symptom() {
+        return Err(Halt::Broken(explain::fails_unmutated(&client.name, &symptom)));
+    }
+    match complaint(&recording, &played) {
+        Some((what, advice)) => Err(explain::client_fails(rig, &setup.script(&recording), &played, &what, advice)),
+        None => Ok((recording, played)),
+    }
+}
+
+/// What went wrong, and what to try.
+fn complaint(recording: &Recording, played: &Played) -> Option<(String, &'static str)> {
+    let data = || recording.events.iter().filter(|event| matches!(event.what, Traffic::Data(_)));
+    let failed =
+        played.study.cast.iter().find_map(|each| Some((each, each.exit.filter(|exit| *exit != Exit::Code(0))?)));
+    let waiting = played.study.cast.iter().any(|each| each.exit.is_none() && !each.background);
+    const BY_HAND: &str = "run the client against the target by hand, and mend the command until it works there";
+    Some(match (&played.ending.shortfall, failed) {
+        (Some(Shortfall::Astray { reason, .. }), _) => {
+            (reason.clone(), "check `--connect`: the scheme (tcp or udp), the host and the port")
+        }
+        _ if recording.events.is_empty() => (
+            "the client never connected to midfuzz".into(),
+            "the client must connect to 127.0.0.1 or ::1 at `{port}`, and over the transport of `--connect` \
+             (for UDP, give `--connect udp://127.0.0.1:{port}`)",
+        ),
+        (_, Some((program, exit))) => (format!("`{}` ended with {exit}", program.command), BY_HAND),
+        _ if played.stuck.is_some() => ("the target never finished with the client's message".into(), BY_HAND),
+        _ if waiting && data().next_back().is_none_or(|last| last.by != recording.target) => (
+            "the client still waits for the target, which says nothing".into(),
+            "check that both speak the same protocol; if the target is only slow, raise `timeouts.reply`",
+        ),
+        _ if data().all(|event| event.by == recording.target) => {
+            ("the client sent nothing, so there is nothing to change".into(), "use a client that makes a request")
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,71 @@
+//! The command line's verbs.
+
+use crate::commands::{check, demo, format, init, parse, record, regress, replay, report, run};
+use crate::failure::Failure;
+use std::process::ExitCode;
+
+const AFTER_HELP: &str = "\
+Exit status: 0 nothing failed; 1 findings; 2 bad usage or a bad input file; 3 the run could not start or finish.
+Use midfuzz only on software and devices that you own or are authorised to test.";
+
+/// A man-in-the-middle protocol fuzzer: sits between a real client and your daemon, changes one thing, and proves what broke
+#[derive(Debug, clap::Parser)]
+#[command(name = "midfuzz", version, after_help = AFTER_HELP)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Verb {
+    /// Fuzz a built-in faulty daemon; needs nothing installed
+    Demo(demo::Args),
+    /// Write a campaign file
+    Init(init::Args),
+    /// Try a campaign unmutated, and show its messages and fields
+    Check(check::Args),
+    /// Save the clients' conversations
+    Record(record::Args),
+    /// Fuzz a target through its client
+    Run(run::Args),
+    /// Run one finding or case again, on a fresh target
+    Replay(replay::Args),
+    /// Run every finding again: fixed or still there
+    Regress(regress::Args),
+    /// Write a report of a run
+    Report(report::Args),
+    /// Show the messages in a file as trees
+    Parse(parse::Args),
+    /// List and show formats
+    Format(format::Args),
+    #[command(hide = true)]
+    Worker,
+    #[command(hide = true)]
+    DemoDaemon {
+        port: u16,
+        #[arg(long)]
+        mended: bool,
+    },
+    #[command(hide = true)]
+    DemoClient { port: u16 },
+}
+
+impl Cli {
+    pub(crate) fn run(self) -> Result<ExitCode, Failure> {
+        match self.verb {
+            Verb::Demo(args) => demo::run(args),
+            Verb::Init(args) => init::run(args),
+            Verb::Check(args) => check::run(args),
+            Verb::Record(args) => record::run(args),
+            Verb::Run(args) => run::run(args),
+            Verb::Replay(args) => replay::run(args),
+            Verb::Regress(args) => regress::run(args),
+            Verb::Report(args) => report::run(args),
+            Verb::Parse(args) => parse::run(args),
+            Verb::Format(args) => format::run(args),
+            Verb::Worker => Ok(crate::worker::serve()),
+            Verb::DemoDaemon { port, mended } => crate::demo::daemon(port, mended),
+            Verb::DemoClient { port } => crate::demo::client(port),
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! The commands, one a file: each has its `Args` and its `run`.
+
+pub(crate) mod check;
+pub(crate) mod demo;
+pub(crate) mod format;
+pub(crate) mod init;
+pub(crate) mod parse;
+pub(crate) mod record;
+pub(crate) mod regress;
+pub(crate) mod replay;
+pub(crate) mod report;
+pub(crate) mod run;
+mod stored;
+
+use crate::failure::Failure;
+use std::io::Write;
+
+pub(crate) fn print(text: &str) -> Result<(), Failure> {
+    format::written(std::io::stdout().write_all(text.as_bytes()))
+}
+
+pub(crate) fn print_json(document: &serde_json::Value) -> Result<(), Failure> {
+    print(&format!("{document:#}\n"))
+}

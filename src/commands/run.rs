@@ -1,0 +1,65 @@
+//! `midfuzz run`: a new run, or with `--resume` the rest of an old one.
+
+use crate::campaign::{Campaign, Flags};
+use crate::failure::Failure;
+use crate::run::{self, trust};
+use crate::setup::Setup;
+use midfuzz_reports::Store;
+use std::process::ExitCode;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    flags: Flags,
+    /// With --resume: run the commands of a run folder that was made elsewhere
+    #[arg(long, requires = "resume")]
+    trust: bool,
+}
+
+pub(crate) fn run(Args { flags, trust }: Args) -> Result<ExitCode, Failure> {
+    if !flags.resume {
+        return run::start(Campaign::resolve(&flags)?, flags.json);
+    }
+    let whole = flags.campaign.is_some() || !flags.client.is_empty() || flags.recording.is_some();
+    let given = if whole { Campaign::resolve(&flags) } else { Campaign::partial(&flags) }?;
+    let last = || run::default_folders().take_while(|dir| !Store::is_vacant(dir)).last();
+    let dir = match given.out.clone().or_else(last).filter(|dir| !Store::is_vacant(dir)) {
+        Some(dir) => dir,
+        // The run was killed before it had stored anything.
+        None if whole => return run::start(given, flags.json),
+        None => return Err(Failure::Usage("there is no run to resume; name its folder with `--out`".into())),
+    };
+    let store = Store::resume(&dir)?;
+    let stored = Setup::from_store(&store)?;
+    let setup = if whole { with_campaign(stored, given)? } else { with_flags(stored, given, &store, trust)? };
+    run::resume(store, &setup, flags.json)
+}
+
+/// The campaign as it is now, with the stored recordings and baselines.
+fn with_campaign(stored: Setup, mut given: Campaign) -> Result<Setup, Failure> {
+    let words = |campaign: &Campaign| -> Vec<Vec<String>> {
+        campaign.clients.iter().flat_map(|client| client.commands()).map(|command| command.words().to_vec()).collect()
+    };
+    let recordings = given.recording.as_deref().map(midfuzz_reports::read_recordings).transpose()?;
+    if words(&given) != words(&stored.campaign) || recordings.is_some_and(|recordings| recordings != stored.recordings)
+    {
+        return Err(Failure::Usage(
+            "that run has other clients or recordings, and the two cannot be mixed; start a new run".into(),
+        ));
+    }
+    given.seed = given.seed.or(stored.campaign.seed);
+    Ok(Setup { recordings: stored.recordings, baselines: stored.baselines, ..Setup::load(given)? })
+}
+
+/// The stored campaign, with any new target, bounds and number of workers.
+fn with_flags(mut stored: Setup, given: Campaign, store: &Store, trusted: bool) -> Result<Setup, Failure> {
+    trust::admit(&stored.campaign, &store.info()?.origin, trusted, &given.allow_remote)?;
+    let campaign = &mut stored.campaign;
+    if given.cases.is_some() || given.time.is_some() {
+        (campaign.cases, campaign.time) = (given.cases, given.time);
+    }
+    (campaign.jobs, campaign.seed) = (given.jobs.or(campaign.jobs), given.seed.or(campaign.seed));
+    campaign.skip_known_faults &= given.skip_known_faults;
+    campaign.redirect(given);
+    Ok(stored)
+}

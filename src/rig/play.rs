@@ -1,0 +1,342 @@
+//! The loop that joins an exchange to sockets, processes and the clock, and decides when nothing more will come.
+//!
+//! It polls with `ppoll` and no async runtime: a case has few sockets and lasts some 100 microseconds, so its waits
+//! need a finer timer than a runtime's, and tracing needs the one thread that spawned the target.
+
+use super::cast::{Cast, Performance, Stage};
+use super::{Result, Rig};
+use crate::baseline::{Pace, Rest};
+use crate::campaign::Client;
+use midfuzz_capturers::Notice;
+use midfuzz_core::case::Edit;
+use midfuzz_core::exchange::{Ending, Event, Exchange, Wait};
+use midfuzz_core::finding::Symptom;
+use midfuzz_core::recording::{Captured, Traffic};
+use midfuzz_core::script::{Drive, Script};
+use midfuzz_targets::Activity;
+use std::io::ErrorKind;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+const FIRST_NAP: Duration = Duration::from_micros(25);
+const LONGEST_NAP: Duration = Duration::from_millis(10);
+/// After this long without progress, a look at the target's stack is worth its cost.
+const GLANCE: Duration = Duration::from_millis(100);
+/// A target that is starved of the processor gets this many times the usual patience.
+const STARVED: u32 = 10;
+/// How long a host may take to free the ports of closed connections.
+const TIME_WAIT: Duration = Duration::from_secs(70);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Turn<'a> {
+    pub(crate) script: &'a Script,
+    pub(crate) edits: &'a [Edit],
+    /// Makes it the live drive.
+    pub(crate) client: Option<&'a Client>,
+    pub(crate) pace: &'a Pace,
+    pub(crate) purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Case,
+    /// Ends at the target's first reply.
+    Probe,
+    /// Keeps the traffic and the client's output, and measures the target.
+    Baseline,
+}
+
+pub(crate) struct Played {
+    pub(crate) ending: Ending,
+    pub(crate) stuck: Option<Stuck>,
+    /// The target neither took all that it was sent nor closed.
+    pub(crate) unsent: bool,
+    /// The target sent something.
+    pub(crate) heard: bool,
+    pub(crate) refused: bool,
+    pub(crate) timed_out: bool,
+    pub(crate) study: Study,
+}
+
+/// What a baseline keeps.
+#[derive(Default)]
+pub(crate) struct Study {
+    pub(crate) traffic: Vec<Captured>,
+    pub(crate) cast: Vec<Performance>,
+    /// The longest wait for anything, and the longest for the target.
+    pub(crate) longest_wait: Duration,
+    pub(crate) longest_reply: Duration,
+    /// The longest wait that ended in a message although all had seemed idle.
+    pub(crate) longest_lull: Duration,
+}
+
+pub(crate) enum Stuck {
+    Busy,
+    Asleep,
+    Known(Box<Symptom>),
+}
+
+/// The time since anything happened.
+struct Lull {
+    since: Instant,
+    nap: Duration,
+    /// The target's processor time, read once the lull is long enough to matter.
+    cpu: Option<Duration>,
+    glanced: bool,
+    seemed_idle: bool,
+}
+
+struct Play<'a> {
+    turn: Turn<'a>,
+    exchange: Exchange<'a>,
+    cast: Option<Cast<'a>>,
+    cast_ended: bool,
+    start: Instant,
+    lull: Lull,
+    stuck: Option<Stuck>,
+    heard: bool,
+    refused: bool,
+    timed_out: bool,
+    study: Study,
+}
+
+impl Lull {
+    fn new() -> Lull {
+        Lull { since: Instant::now(), nap: FIRST_NAP, cpu: None, glanced: false, seemed_idle: false }
+    }
+}
+
+impl Play<'_> {
+    /// Starts a new lull, and gives the time since the case began.
+    fn mark(&mut self) -> u64 {
+        self.lull = Lull::new();
+        (self.lull.since - self.start).as_micros() as u64
+    }
+
+    fn tell(&mut self, event: Event) {
+        let micros = self.mark();
+        self.exchange.handle(micros, event);
+    }
+
+    fn keep(&mut self, event: &Event) {
+        let (channel, by, what) = match event {
+            Event::Received { channel, from, bytes } => (*channel, *from, Traffic::Data(bytes.clone())),
+            Event::Closed { channel, by } => (*channel, *by, Traffic::Close),
+            Event::Reset { channel, by } => (*channel, *by, Traffic::Reset),
+            _ => return,
+        };
+        let (waited, study) = (self.lull.since.elapsed(), &mut self.study);
+        study.longest_wait = study.longest_wait.max(waited);
+        if matches!(what, Traffic::Data(_)) && by == self.turn.script.conversation.target {
+            study.longest_reply = study.longest_reply.max(waited);
+            study.longest_lull = study.longest_lull.max(if self.lull.seemed_idle { waited } else { Duration::ZERO });
+        }
+        study.traffic.push(Captured { micros: self.start.elapsed().as_micros() as u64, channel, by, what });
+    }
+}
+
+impl Rig {
+    /// Plays one conversation on the target that is up, and hangs up.
+    pub(crate) fn play(&mut self, turn: Turn) -> Result<Played> {
+        let drive = if turn.client.is_some() { Drive::Live } else { Drive::Replay };
+        let spare = self.campaign.target.is_none() && !self.campaign.destructive;
+        let mut play = Play {
+            turn,
+            exchange: Exchange::new(turn.script, turn.edits, drive, spare),
+            cast: turn.client.map(Cast::new),
+            cast_ended: false,
+            start: Instant::now(),
+            lull: Lull::new(),
+            stuck: None,
+            heard: false,
+            refused: false,
+            timed_out: false,
+            study: Study::default(),
+        };
+        self.target.used = true;
+        let result = self.perform(&mut play);
+        let unsent = self.switchboard.has_unsent(turn.script.conversation.target);
+        if let Some(cast) = play.cast {
+            if turn.purpose == Purpose::Baseline {
+                play.study.cast = cast.review(&mut self.supervisor);
+            }
+            cast.dismiss(&mut self.supervisor);
+        }
+        self.switchboard.hang_up();
+        let Play { exchange, stuck, heard, refused, timed_out, study, .. } = play;
+        result.map(|()| Played { ending: exchange.finish(), stuck, unsent, heard, refused, timed_out, study })
+    }
+
+    fn perform(&mut self, play: &mut Play) -> Result<()> {
+        if play.cast.is_some() {
+            self.switchboard.forget_clients();
+            self.cue(play)?;
+        }
+        let (pace, steps) = (play.turn.pace, play.turn.script.conversation.steps.len() as u32);
+        let longest = (pace.reply * (steps + 2) + self.patience * STARVED).max(self.campaign.timeouts.start);
+        loop {
+            self.obey(play)?;
+            let wait = play.exchange.waits();
+            if wait == Wait::Nothing || play.stuck.is_some() || (play.heard && play.turn.purpose == Purpose::Probe) {
+                return Ok(());
+            }
+            if play.lull.since - play.start > longest {
+                play.timed_out = true;
+                return Ok(());
+            }
+            if let Some(notice) = self.switchboard.next_notice() {
+                self.take(play, notice);
+                continue;
+            }
+            let stage = play.cast.as_ref().filter(|_| !play.cast_ended).map(|cast| cast.stage(&mut self.supervisor));
+            let hoping = wait == Wait::Quiet || stage == Some(Stage::Between);
+            let nap = match stage {
+                Some(Stage::Ended) => Duration::ZERO,
+                _ if hoping || play.turn.purpose == Purpose::Baseline => play.lull.nap,
+                _ => LONGEST_NAP,
+            };
+            if self.switchboard.poll(self.supervisor.as_fd(), nap, play.cast.is_some())? {
+                self.supervisor.pump();
+                if self.symptom().is_some() {
+                    return Ok(());
+                }
+            }
+            if self.switchboard.has_notices() {
+                continue;
+            }
+            play.lull.nap = (play.lull.nap * 2).min(LONGEST_NAP);
+            if stage == Some(Stage::Ended) {
+                play.cast_ended = true;
+                play.tell(Event::PeerEnded);
+            } else if hoping && self.is_quiet(play)? {
+                self.on_quiet(play, stage)?;
+            } else {
+                self.keep_watch(play);
+            }
+        }
+    }
+
+    /// Runs the exchange's commands. True if there were any.
+    fn obey(&mut self, play: &mut Play) -> Result<bool> {
+        let mut any = false;
+        while let Some(command) = play.exchange.next_command() {
+            any = true;
+            while let Err(error) = self.switchboard.run(command.clone()) {
+                if error.kind() != ErrorKind::AddrNotAvailable || play.lull.since.elapsed() > TIME_WAIT {
+                    return Err(error.into());
+                }
+                self.pass_time(Instant::now() + LONGEST_NAP);
+                play.start += LONGEST_NAP;
+            }
+        }
+        if any {
+            play.lull = Lull::new();
+        }
+        Ok(any)
+    }
+
+    fn take(&mut self, play: &mut Play, notice: Notice) {
+        let (target, studying) = (play.turn.script.conversation.target, play.turn.purpose == Purpose::Baseline);
+        match notice {
+            Notice::Accepted { endpoint, framing, link } => {
+                play.study.longest_wait = play.study.longest_wait.max(play.lull.since.elapsed());
+                let (micros, by) = (play.mark(), midfuzz_core::Side::Client);
+                let channel = play.exchange.accept(micros, by, endpoint, framing);
+                self.switchboard.attach(channel, by, link);
+                play.cast.iter_mut().for_each(|cast| cast.connected = true);
+                if studying {
+                    play.study.traffic.push(Captured {
+                        micros,
+                        channel,
+                        by,
+                        what: Traffic::Open { endpoint, framing },
+                    });
+                }
+            }
+            Notice::Event(event) => {
+                play.heard |= matches!(event, Event::Received { from, .. } if from == target);
+                play.refused |= matches!(event, Event::Refused { by, .. } if by == target);
+                if studying {
+                    play.keep(&event);
+                }
+                play.tell(event);
+            }
+        }
+    }
+
+    fn cue(&mut self, play: &mut Play) -> Result<()> {
+        if let Some(cast) = &mut play.cast {
+            cast.start_next(&mut self.supervisor, &self.client_places, &self.campaign.folder)?;
+        }
+        play.mark();
+        Ok(())
+    }
+
+    fn seems_idle(&mut self, play: &Play) -> bool {
+        let cast = play.cast.as_ref().filter(|_| !play.exchange.is_closing());
+        self.is_resting(play.turn.pace.rest)
+            && cast.is_none_or(|cast| cast.activity(&mut self.supervisor) == Activity::Idle)
+    }
+
+    /// The sockets are polled again after the processes are looked at, since one may have written just before it rested.
+    fn is_quiet(&mut self, play: &Play) -> Result<bool> {
+        if play.lull.since.elapsed() < play.turn.pace.quiet || !self.seems_idle(play) {
+            return Ok(false);
+        }
+        self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.cast.is_some())?;
+        Ok(!self.switchboard.has_notices())
+    }
+
+    fn on_quiet(&mut self, play: &mut Play, stage: Option<Stage>) -> Result<()> {
+        let more = stage.is_some() && play.cast.as_ref().is_some_and(Cast::has_more);
+        let between = stage == Some(Stage::Between);
+        play.tell(if more || between { Event::Paused } else { Event::Quiet });
+        if self.obey(play)? {
+            return Ok(());
+        }
+        if more && (between || play.exchange.is_edited()) {
+            self.cue(play)?;
+        } else if between {
+            play.cast_ended = true;
+            play.tell(Event::PeerEnded);
+        }
+        Ok(())
+    }
+
+    /// Nothing has happened for a while: decides whether to wait on, to time out, or to call the target stuck.
+    /// A busy target is judged by the processor time that it gets, so that a loaded machine makes no hang.
+    fn keep_watch(&mut self, play: &mut Play) {
+        let (waited, pace) = (play.lull.since.elapsed(), play.turn.pace);
+        if play.turn.purpose == Purpose::Baseline && pace.rest == Rest::Idle && self.seems_idle(play) {
+            let _ = self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.cast.is_some());
+            play.lull.seemed_idle |= !self.switchboard.has_notices();
+        }
+        if waited < GLANCE.min(pace.reply) || self.switchboard.has_notices() {
+            return;
+        }
+        let resting = self.is_resting(pace.rest);
+        if let Some(tree) = self.target.tree {
+            let now = self.supervisor.cpu_time(tree);
+            let spent = now.saturating_sub(*play.lull.cpu.get_or_insert(now));
+            let busy = !resting && self.activity() == Some(Activity::Busy);
+            let telling = if busy { spent >= GLANCE / 2 } else { !resting || play.turn.purpose == Purpose::Probe };
+            if telling && !self.known_hangs.is_empty() && !std::mem::replace(&mut play.lull.glanced, true) {
+                let symptom = self.supervisor.glance(tree);
+                if self.known_hangs.contains(&symptom.signature) {
+                    play.stuck = Some(Stuck::Known(Box::new(symptom)));
+                }
+            } else if busy && (spent >= self.patience || waited >= self.patience * STARVED) {
+                play.stuck = Some(Stuck::Busy);
+            } else if !busy && !resting && waited >= self.patience.max(pace.reply) {
+                play.stuck = Some(Stuck::Asleep);
+            }
+        }
+        if resting && waited >= pace.reply {
+            let working = play.cast.as_ref().is_some_and(|cast| cast.activity(&mut self.supervisor) == Activity::Busy);
+            if !working || waited >= pace.reply * STARVED {
+                play.timed_out = true;
+                play.tell(Event::TimedOut);
+            }
+        }
+    }
+}

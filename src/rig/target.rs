@@ -1,0 +1,224 @@
+//! Starting, stopping and watching the target, whether midfuzz runs it or is attached to it.
+
+use super::{Halt, Result, Rig};
+use crate::baseline::Rest;
+use crate::campaign::Command;
+use crate::worker::Ran;
+use midfuzz_core::finding::Symptom;
+use midfuzz_targets::{Activity, Exit, Launch, Tree, Usage, Watch, sandbox};
+use std::time::{Duration, Instant};
+
+#[derive(Default)]
+pub(super) struct Target {
+    /// The running process tree. An attached target has none.
+    pub(super) tree: Option<Tree>,
+    /// An attached target has failed, or has been through cases that a restart should undo.
+    stale: bool,
+    /// Goes up each time that the target begins anew.
+    life: u64,
+    /// It has been sent something in this life.
+    pub(super) used: bool,
+    /// The processes that it has when nobody talks to it.
+    pub(super) resting_processes: u64,
+    /// What the user's log command printed last time.
+    pub(super) log: Vec<u8>,
+}
+
+impl Rig {
+    pub(crate) fn life(&self) -> u64 {
+        self.target.life
+    }
+
+    pub(crate) fn can_restart(&self) -> bool {
+        self.campaign.target.is_some() || self.campaign.device.restart.is_some()
+    }
+
+    /// Before the first case: a fresh target, or an attached one that is well.
+    pub(crate) fn begin(&mut self) -> Result<()> {
+        if self.campaign.target.is_some() {
+            self.fresh()?;
+        } else if !self.await_health(Instant::now())? {
+            self.revive()?;
+        }
+        self.find_rest();
+        Ok(())
+    }
+
+    /// Makes sure that a target is up.
+    pub(crate) fn ready(&mut self) -> Result<()> {
+        let campaign = self.campaign.clone();
+        match &campaign.target {
+            Some(command) if self.target.tree.is_none() => self.start(command),
+            None if std::mem::take(&mut self.target.stale) => self.revive().inspect_err(|_| self.target.stale = true),
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends this life of the target. The next case gets a fresh one, as far as the campaign has the means.
+    pub(crate) fn retire(&mut self) {
+        if let Some(tree) = self.target.tree.take() {
+            self.supervisor.stop(tree);
+        }
+        self.target.stale = true;
+        self.target.used = false;
+        self.target.life += 1;
+    }
+
+    /// A target that has been sent nothing.
+    pub(crate) fn fresh(&mut self) -> Result<()> {
+        if self.target.used {
+            self.retire();
+        }
+        self.ready()
+    }
+
+    fn start(&mut self, command: &Command) -> Result<()> {
+        if !self.own_network {
+            self.place_target()?;
+        }
+        let (campaign, places) = (&self.campaign, &self.target_places);
+        sandbox::empty_dir(&places.dir)?;
+        for (name, text) in &campaign.files {
+            let path = places.dir.join(name);
+            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            std::fs::write(path, places.expand(text))?;
+        }
+        let mut launch = Launch::new(command.expand(places), campaign.folder.clone(), Watch::Daemon);
+        launch.env = campaign.env.iter().map(|(name, value)| (name.clone(), places.expand(value))).collect();
+        launch.leaks = self.leak_check;
+        let (listeners, deadline) = (self.listeners()?, Instant::now() + campaign.timeouts.start);
+        let tree = self.supervisor.spawn(&launch).map_err(|error| Halt::Broken(error.to_string()))?;
+        if let Err(error) = self.supervisor.await_listener(tree, &listeners, deadline) {
+            self.supervisor.stop(tree);
+            return Err(Halt::Broken(error.to_string()));
+        }
+        self.target.tree = Some(tree);
+        Ok(())
+    }
+
+    /// Runs the user's restart command, if there is one, and waits for the attached target to be well.
+    fn revive(&mut self) -> Result<()> {
+        let campaign = self.campaign.clone();
+        // With no command, a service manager or a watchdog may still bring it back.
+        let mut time = campaign.timeouts.hang.min(campaign.timeouts.start);
+        if let Some(restart) = &campaign.device.restart {
+            time = campaign.timeouts.start;
+            self.run_command(restart, time)?.check("restart", restart).map_err(Halt::TargetLost)?;
+        }
+        if self.await_health(Instant::now() + time)? {
+            return Ok(());
+        }
+        Err(Halt::TargetLost(match campaign.device.restart {
+            Some(_) => format!("the target did not answer within {time:?} of its restart command"),
+            None => "the target is down, and there is no restart command (`--restart CMD`)".into(),
+        }))
+    }
+
+    /// A command for an attached target runs on the host, and one for a started target beside it in the sandbox.
+    pub(super) fn run_command(&mut self, command: &Command, limit: Duration) -> Result<Ran> {
+        let (argv, folder) = (command.expand(&self.target_places), self.campaign.folder.clone());
+        if let Some(host) = &mut self.host {
+            return host.run(argv, folder, limit)?.map_err(Halt::Broken);
+        }
+        let tree = self.supervisor.spawn(&Launch::new(argv, folder, Watch::Helper));
+        let (tree, deadline) = (tree.map_err(|error| Halt::Broken(error.to_string()))?, Instant::now() + limit);
+        while self.supervisor.exit(tree).is_none() && Instant::now() < deadline {
+            self.supervisor.wait(deadline);
+        }
+        let status = self.supervisor.exit(tree).map(|exit| match exit {
+            Exit::Code(code) => code,
+            Exit::Signal(signal) => 128 + signal,
+        });
+        let ran = Ran { status, output: self.supervisor.take_output(tree) };
+        self.supervisor.stop(tree);
+        Ok(ran)
+    }
+
+    /// What the target has printed or logged since the last call.
+    pub(super) fn take_log(&mut self) -> Result<Vec<u8>> {
+        let mut log = self.target.tree.map(|tree| self.supervisor.take_output(tree)).unwrap_or_default();
+        let campaign = self.campaign.clone();
+        if let Some(command) = &campaign.device.log {
+            let now = self.run_command(command, campaign.timeouts.start)?.output;
+            log.extend_from_slice(&now[overlap(&self.target.log, &now)..]);
+            self.target.log = now;
+        }
+        Ok(log)
+    }
+
+    pub(crate) fn output(&mut self) -> String {
+        self.target.tree.map(|tree| self.supervisor.output(tree)).unwrap_or_default()
+    }
+
+    pub(crate) fn symptom(&mut self) -> Option<Symptom> {
+        self.supervisor.symptom(self.target.tree?)
+    }
+
+    pub(crate) fn usage(&mut self) -> Option<Usage> {
+        Some(self.supervisor.usage(self.target.tree?))
+    }
+
+    pub(super) fn activity(&mut self) -> Option<Activity> {
+        Some(self.supervisor.activity(self.target.tree?))
+    }
+
+    /// Whether the target is doing no more than it does between conversations.
+    pub(super) fn is_resting(&mut self, rest: Rest) -> bool {
+        rest == Rest::Unknown
+            || match self.activity() {
+                Some(Activity::Busy) => false,
+                Some(Activity::Sleeping) => rest == Rest::Sleeping,
+                _ => true,
+            }
+    }
+
+    /// The calmest that the target gets when it is left alone.
+    pub(crate) fn find_rest(&mut self) -> Rest {
+        const LOOKS: u32 = 40;
+        let (mut rest, mut nap) = (Rest::Unknown, Duration::from_micros(100));
+        for _ in 0..LOOKS {
+            match self.activity() {
+                None => break,
+                Some(Activity::Idle) => rest = Rest::Idle,
+                Some(Activity::Sleeping) => rest = Rest::Sleeping,
+                Some(_) => {}
+            }
+            if rest == Rest::Idle {
+                break;
+            }
+            self.supervisor.wait(Instant::now() + nap);
+            nap = (nap * 2).min(Duration::from_millis(10));
+        }
+        self.target.resting_processes = self.usage().map_or(0, |usage| usage.processes);
+        rest
+    }
+
+    /// The process that listens where midfuzz is to attach.
+    pub(crate) fn attached_to(&self) -> Option<String> {
+        self.campaign.connect.first().filter(|address| address.is_loopback())?;
+        midfuzz_targets::listener_owner(self.listeners().ok()?.first()?)
+    }
+
+    /// Hands a target that is held at its fault to a debugger.
+    pub(crate) fn debug(&mut self, debugger: &[String]) -> Result<()> {
+        self.target.tree.map_or(Ok(()), |tree| Ok(self.supervisor.debug(tree, debugger).map(drop)?))
+    }
+}
+
+/// How much of `now` was already in `before`. A log command may print all of a log, its last lines, or only new ones.
+fn overlap(before: &[u8], now: &[u8]) -> usize {
+    let starts = std::iter::once(0).chain((1..before.len()).filter(|&at| before[at - 1] == b'\n'));
+    starts.map(|start| &before[start..]).find(|tail| now.starts_with(tail)).map_or(0, <[u8]>::len)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::overlap;
+
+    #[test]
+    fn only_the_new_lines_of_a_log_count() {
+        assert_eq!(overlap(b"a\nb\n", b"a\nb\nc\n"), 4);
+        assert_eq!(overlap(b"a\nb\n", b"b\nc\n"), 2);
+        assert_eq!(overlap(b"a\nb\n", b"c\n"), 0);
+    }
+}

@@ -1,0 +1,173 @@
+//! A run from start to end, in the parent process: baseline, cases, triage, reports.
+
+mod ledger;
+mod prepare;
+mod progress;
+mod schedule;
+mod steer;
+mod summary;
+pub(crate) mod trust;
+
+pub(crate) use prepare::{baseline, record, warn};
+pub(crate) use progress::say;
+
+use crate::campaign::{Campaign, Port};
+use crate::failure::Failure;
+use crate::setup::Setup;
+use crate::worker::{Crew, Request, catch_interrupts};
+use ledger::Ledger;
+use midfuzz_core::script::{Drive, Script};
+use midfuzz_reports::{Kind, RunInfo, Store};
+use progress::Progress;
+use schedule::Schedule;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use steer::{End, Steering};
+
+/// A run folder's name when none is given. Later ones get `-2`, `-3` and so on.
+const DEFAULT_FOLDER: &str = "midfuzz-run";
+const MOST_JOBS: usize = 1024;
+
+/// The default folders, in order.
+pub(crate) fn default_folders() -> impl Iterator<Item = PathBuf> {
+    (1..).map(|n| if n == 1 { DEFAULT_FOLDER.into() } else { format!("{DEFAULT_FOLDER}-{n}").into() })
+}
+
+pub(crate) fn vacant_folder() -> PathBuf {
+    default_folders().find(|dir| Store::is_vacant(dir)).unwrap_or_default()
+}
+
+/// Starts a run in a new folder.
+pub(crate) fn start(campaign: Campaign, json: bool) -> Result<ExitCode, Failure> {
+    let dir = campaign.out.clone().unwrap_or_else(vacant_folder);
+    if !Store::is_vacant(&dir) {
+        let name = dir.display();
+        return Err(Failure::Usage(format!(
+            "{name} exists, and is never overwritten; choose another `--out`, or add `--resume`"
+        )));
+    }
+    catch_interrupts()?;
+    let mut setup = Setup::load(campaign)?;
+    let crew = Crew::start(&setup, jobs(&setup.campaign), None)?;
+    let mut notes = prepare::warn(&setup, &crew);
+    notes.extend(baseline(&mut setup, &crew)?);
+    let plan = setup.plan(&setup.scripts())?;
+    let info = RunInfo {
+        started: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
+        planned: plan.len(),
+        fingerprint: setup.fingerprint(&plan),
+        origin: trust::origin(&setup.campaign),
+        notes,
+        ..describe(&setup)
+    };
+    let store = Store::create(&dir, &info, &setup.inputs())?;
+    carry_out(&setup, crew, store, info, json)
+}
+
+/// Goes on with the run in `store`. `setup` is the stored one, with the campaign as it is given now.
+pub(crate) fn resume(store: Store, setup: &Setup, json: bool) -> Result<ExitCode, Failure> {
+    let mut info = store.info()?;
+    if setup.fingerprint(&setup.plan(&setup.scripts())?) != info.fingerprint {
+        return Err(Failure::Usage(format!(
+            "{} was run with another format, statechart, seed, dictionary, choice of tests or version of the algorithms, \
+             so its case numbers would mean other cases; resume it with `midfuzz run --resume --out {0}` alone, or start a new run",
+            store.dir().display()
+        )));
+    }
+    catch_interrupts()?;
+    let crew = Crew::start(setup, jobs(&setup.campaign), None)?;
+    let warnings = prepare::warn(setup, &crew);
+    info.notes.extend(warnings.into_iter().filter(|warning| !info.notes.contains(warning)).collect::<Vec<_>>());
+    info.ended = None;
+    carry_out(setup, crew, store, info, json)
+}
+
+fn jobs(campaign: &Campaign) -> usize {
+    match campaign.jobs {
+        _ if campaign.target.is_none() => 1,
+        Some(jobs) => jobs.clamp(1, MOST_JOBS),
+        // Copies of the target would share those files.
+        None if !campaign.writable.is_empty() => 1,
+        None => midfuzz_targets::sandbox::cores().len().max(1),
+    }
+}
+
+fn describe(setup: &Setup) -> RunInfo {
+    let campaign = &setup.campaign;
+    let live = setup.baselines.iter().find(|baseline| baseline.drive == Drive::Live);
+    let telling = live.or(setup.baselines.first());
+    RunInfo {
+        version: env!("CARGO_PKG_VERSION").into(),
+        target: campaign.target.as_ref().map(|command| command.text.clone()),
+        clients: campaign
+            .clients
+            .iter()
+            .flat_map(|client| client.commands())
+            .map(|command| command.text.clone())
+            .collect(),
+        connect: campaign.connect.iter().map(ToString::to_string).collect(),
+        format: setup.format.name().to_string(),
+        statechart: setup.chart.as_ref().and(campaign.statechart.clone().or(campaign.format.clone())),
+        drive: telling.map(|baseline| baseline.drive.to_string()).unwrap_or_default(),
+        drive_reason: telling.map(|baseline| baseline.reason.clone()).unwrap_or_default(),
+        seed: campaign.seed.unwrap_or_default(),
+        ..RunInfo::default()
+    }
+}
+
+fn carry_out(setup: &Setup, mut crew: Crew, store: Store, mut info: RunInfo, json: bool) -> Result<ExitCode, Failure> {
+    let campaign = &setup.campaign;
+    let fixed_port = campaign.connect.iter().any(|address| matches!(address.port, Port::Fixed(_)));
+    info.jobs = if fixed_port && !crew.own_network { 1 } else { jobs(campaign) };
+    if info.jobs < campaign.jobs.unwrap_or(1) {
+        say("warning: there can be only one target at that address, so there is one worker");
+    }
+    while crew.len() < info.jobs {
+        crew.hire(setup, info.jobs, None)?;
+    }
+    let scripts = setup.scripts();
+    let mut ledger = Ledger::open(store, info, campaign)?;
+    let schedule = Schedule::new(&mut ledger, campaign, &scripts)?;
+    for worker in 0..crew.len() {
+        crew.ask(worker, &Request::Load(setup.pack(), ledger.findings().to_vec()))?;
+    }
+    say(&format!(
+        "{} planned cases, {} drive, {}",
+        ledger.info.planned,
+        ledger.info.drive,
+        summary::count(crew.len() as u64, "worker")
+    ));
+    let progress = Progress::new(campaign, &ledger);
+    let end = Steering::new(&crew, campaign, &mut ledger, schedule, progress).steer()?;
+    drop(crew);
+    let store = ledger.close(end.to_string())?;
+    let report = publish(&store, setup, &scripts)?;
+    let totals = store.summary()?;
+    summary::print(&totals, store.dir(), &report, json)?;
+    if !matches!(end, End::Finished(_)) {
+        let dir = shlex::try_quote(&store.dir().to_string_lossy()).unwrap_or_default().into_owned();
+        say(&format!("The run stopped early: {end}\nGo on with `midfuzz run --resume --out {dir}`."));
+    }
+    Ok(match end {
+        _ if totals.findings.iter().any(|finding| finding.known.is_none()) => ExitCode::from(1),
+        End::Finished(_) if totals.pass + totals.fail > 0 => ExitCode::SUCCESS,
+        End::Finished(_) => return Err(Failure::Start("no case was delivered".into())),
+        _ => ExitCode::from(3),
+    })
+}
+
+/// Writes the reproducers and the report into the run folder, and gives the report's path.
+fn publish(store: &Store, setup: &Setup, scripts: &[Script]) -> Result<PathBuf, Failure> {
+    let addresses: Vec<String> = setup.campaign.connect.iter().map(ToString::to_string).collect();
+    for finding in store.findings()? {
+        let drive = |case: &midfuzz_core::case::Case| Some(setup.baselines.get(case.conversation)?.drive);
+        let live = finding.reproducer.iter().any(|case| drive(case) == Some(Drive::Live));
+        midfuzz_reports::export(store.dir(), &finding, scripts, &addresses, live)?;
+    }
+    let path = store.dir().join("report.html");
+    write(&path, &midfuzz_reports::render(store, scripts, Kind::Html)?).map(|()| path)
+}
+
+pub(crate) fn write(path: &Path, text: &str) -> Result<(), Failure> {
+    std::fs::write(path, text).map_err(|error| Failure::Start(format!("cannot write {}: {error}", path.display())))
+}

@@ -1,0 +1,123 @@
+//! Which cases come next: the systematic plan, then probes where the target's answer changed, then random cases for as
+//! long as a bound leaves room. What the store already has is passed over, which is all that resuming takes.
+
+use super::ledger::Ledger;
+use crate::campaign::Campaign;
+use crate::failure::Failure;
+use crate::triage::Ticket;
+use midfuzz_core::case::Series;
+use midfuzz_core::outcome::{Outcome, Verdict};
+use midfuzz_core::script::Script;
+use midfuzz_reports::Filter;
+use midfuzz_testlogic::Prober;
+use std::collections::VecDeque;
+use std::ops::{ControlFlow, RangeInclusive};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// This many random cases in a row that cannot be run mean that none can.
+const MOST_BARREN: u64 = 20_000;
+
+pub(super) struct Schedule<'a> {
+    scripts: &'a [Script],
+    systematic: Numbers,
+    /// `None` for a run with no bound.
+    random: Option<Numbers>,
+    prober: Prober,
+    barren: u64,
+    /// Cases that passed just before an earlier process was stopped, which may have lost a late failure with it.
+    pub(super) unwatched: Vec<Ticket>,
+}
+
+/// The numbers of a series that have no verdict.
+struct Numbers {
+    series: Series,
+    next: u64,
+    last: u64,
+    done: VecDeque<RangeInclusive<u64>>,
+}
+
+impl Iterator for Numbers {
+    type Item = Ticket;
+
+    fn next(&mut self) -> Option<Ticket> {
+        while let Some(done) = self.done.pop_front_if(|done| *done.start() <= self.next) {
+            self.next = self.next.max(done.end() + 1);
+        }
+        (self.next <= self.last).then(|| {
+            self.next += 1;
+            Ticket::Planned(self.series.id(self.next - 1))
+        })
+    }
+}
+
+impl<'a> Schedule<'a> {
+    pub(super) fn new(
+        ledger: &mut Ledger,
+        campaign: &Campaign,
+        scripts: &'a [Script],
+    ) -> Result<Schedule<'a>, Failure> {
+        let numbers =
+            |series, last| Ok::<_, Failure>(Numbers { series, next: 1, last, done: ledger.store.done(series)?.into() });
+        let highest = |series| Ok::<_, Failure>(ledger.store.done(series)?.last().map_or(0, |done| *done.end()));
+        let bounded = campaign.cases.is_some() || campaign.time.is_some();
+        let mut schedule = Schedule {
+            scripts,
+            systematic: numbers(Series::Systematic, ledger.info.planned)?,
+            random: bounded.then(|| numbers(Series::Random, u64::MAX - 1)).transpose()?,
+            prober: Prober::new(highest(Series::Reactive)? + 1),
+            barren: 0,
+            unwatched: Vec::new(),
+        };
+        let stopped_at = highest(Series::Systematic)?;
+        if stopped_at > 0 && ledger.info.resumed_after.last() != Some(&stopped_at) {
+            ledger.info.resumed_after.push(stopped_at);
+        }
+        schedule.recall(ledger, campaign.timeouts.settle * ledger.info.jobs as u32)?;
+        Ok(schedule)
+    }
+
+    /// Reads what earlier processes stored: for the prober, and for the last `window` of cases before each stop.
+    fn recall(&mut self, ledger: &Ledger, window: Duration) -> Result<(), Failure> {
+        let (mut recent, mut micros) = (VecDeque::new(), 0);
+        for series in [Series::Systematic, Series::Reactive] {
+            ledger.store.each_outcome(Filter { series: Some(series), ..Filter::default() }, |outcome, _| {
+                self.observe(&outcome);
+                if series == Series::Systematic && outcome.verdict == Verdict::Pass {
+                    recent.push_back((outcome.case.id, outcome.micros));
+                    micros += outcome.micros;
+                    while let Some((_, oldest)) = recent.pop_front_if(|_| u128::from(micros) > window.as_micros()) {
+                        micros -= oldest;
+                    }
+                }
+                if series == Series::Systematic && ledger.info.resumed_after.contains(&outcome.case.id.number) {
+                    self.unwatched.extend(recent.drain(..).map(|(id, _)| Ticket::Planned(id)));
+                    micros = 0;
+                }
+                ControlFlow::Continue(())
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn observe(&mut self, outcome: &Outcome) {
+        match (outcome.case.id.series, self.scripts.get(outcome.case.conversation)) {
+            (Series::Systematic | Series::Reactive, Some(script)) => self.prober.observe(&script.conversation, outcome),
+            (Series::Random, _) => {
+                self.barren = if matches!(outcome.verdict, Verdict::NotRun(_)) { self.barren + 1 } else { 0 }
+            }
+            _ => {}
+        }
+    }
+
+    /// Up to `most` cases. Probes wait until the whole plan has its verdicts, so that they do not depend on its order.
+    pub(super) fn next(&mut self, most: usize, plan_is_judged: bool) -> Vec<Ticket> {
+        let mut batch: Vec<Ticket> = self.systematic.by_ref().take(most).collect();
+        if batch.is_empty() && plan_is_judged {
+            batch.extend(std::iter::from_fn(|| self.prober.next()).take(most).map(|case| Ticket::Made(Arc::new(case))));
+            let random = self.random.as_mut().filter(|_| batch.is_empty() && self.barren < MOST_BARREN);
+            batch.extend(random.into_iter().flatten().take(most));
+        }
+        batch
+    }
+}

@@ -1,0 +1,148 @@
+//! All that a run is made of, as plain data that goes to workers and into the run folder, and the same loaded for use.
+
+use crate::baseline::Baseline;
+use crate::campaign::Campaign;
+use crate::failure::Failure;
+use midfuzz_core::chart::Chart;
+use midfuzz_core::conversation::Conversation;
+use midfuzz_core::recording::Recording;
+use midfuzz_core::script::Script;
+use midfuzz_formats::{Bundle, Format};
+use midfuzz_reports::{Inputs, StoreError};
+use midfuzz_statecharts::Statechart;
+use midfuzz_testlogic::{Options, Plan};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub(crate) struct Setup {
+    pub(crate) campaign: Campaign,
+    pub(crate) format: Arc<Format>,
+    pub(crate) chart: Option<Arc<Statechart>>,
+    pub(crate) recordings: Vec<Recording>,
+    /// One for each recording, once the baseline has run.
+    pub(crate) baselines: Vec<Baseline>,
+}
+
+/// A [`Setup`] as named texts.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Packed {
+    documents: BTreeMap<String, String>,
+    recordings: Vec<Recording>,
+}
+
+impl Setup {
+    /// Loads the format and the chart that the campaign names. A built-in format brings the chart of its name.
+    pub(crate) fn load(campaign: Campaign) -> Result<Setup, Failure> {
+        let format = match Format::load(campaign.format.as_deref().unwrap_or("raw"), &campaign.folder) {
+            Ok(format) => format,
+            Err(midfuzz_formats::LoadError::Source(error)) => return Err(error.into()),
+            Err(other) => {
+                let help = "`midfuzz format list` names the built-in formats";
+                return Err(campaign.fault("format", 0, other.to_string(), help));
+            }
+        };
+        let chart = match campaign.statechart.as_deref() {
+            None => campaign.format.as_deref().and_then(Statechart::builtin),
+            Some(none) if none.eq_ignore_ascii_case("none") => None,
+            Some(spec) => match Statechart::load(spec, &campaign.folder) {
+                Ok(chart) => Some(chart),
+                Err(midfuzz_statecharts::LoadError::Source(error)) => return Err(error.into()),
+                Err(other) => {
+                    let help = "name a built-in chart, a YAML file, or `none`";
+                    return Err(campaign.fault("statechart", 0, other.to_string(), help));
+                }
+            },
+        };
+        let (format, chart) = (Arc::new(format), chart.map(Arc::new));
+        Ok(Setup { campaign, format, chart, recordings: Vec::new(), baselines: Vec::new() })
+    }
+
+    pub(crate) fn script(&self, recording: &Recording) -> Script {
+        let chart = self.chart.clone().map(|chart| chart as Arc<dyn Chart>);
+        Script::new(Conversation::frame(recording, &*self.format, chart.as_deref()), self.format.clone(), chart)
+    }
+
+    /// One for each recording, with what its baseline found.
+    pub(crate) fn scripts(&self) -> Vec<Script> {
+        let mut scripts: Vec<Script> = self.recordings.iter().map(|recording| self.script(recording)).collect();
+        for (script, baseline) in scripts.iter_mut().zip(&self.baselines) {
+            script.bindings.clone_from(&baseline.bindings);
+            if baseline.expected.len() == script.expected.len() {
+                script.expected.clone_from(&baseline.expected);
+            }
+        }
+        scripts
+    }
+
+    pub(crate) fn plan(&self, scripts: &[Script]) -> Result<Plan, Failure> {
+        let campaign = &self.campaign;
+        let options = Options {
+            seed: campaign.seed.unwrap_or_default(),
+            aims: campaign.tests.clone(),
+            dictionary: campaign.dictionary.clone(),
+            destructive: campaign.target.is_some() || campaign.destructive,
+        };
+        let help = "`midfuzz check` shows the states, messages and fields of each conversation";
+        Plan::new(&conversations(scripts), &options).map_err(|message| campaign.fault("tests", 0, message, help))
+    }
+
+    /// Of all that decides what case N is.
+    pub(crate) fn fingerprint(&self, plan: &Plan) -> String {
+        let chart = self.chart.as_ref().map(|chart| chart.source());
+        let sources: Vec<String> = self.format.bundle().files.into_iter().map(|(_, text)| text).collect();
+        format!("{:x}", Sha256::digest(to_json(&(&self.recordings, sources, chart, plan.fingerprint()))))
+    }
+
+    pub(crate) fn pack(&self) -> Packed {
+        let mut documents = BTreeMap::from([
+            ("campaign".to_owned(), to_json(&self.campaign)),
+            ("format".to_owned(), to_json(&self.format.bundle())),
+            ("baselines".to_owned(), to_json(&self.baselines)),
+        ]);
+        documents.extend(self.chart.as_ref().map(|chart| ("statechart".to_owned(), chart.source().to_owned())));
+        Packed { documents, recordings: self.recordings.clone() }
+    }
+
+    pub(crate) fn unpack(Packed { documents, recordings }: Packed) -> Result<Setup, Failure> {
+        fn read<T: DeserializeOwned>(documents: &BTreeMap<String, String>, name: &str) -> Result<T, Failure> {
+            serde_json::from_str(documents.get(name).map_or("", String::as_str)).map_err(|error| damaged(name, error))
+        }
+        fn damaged(name: &str, why: impl ToString) -> Failure {
+            Failure::Usage(format!("the run's stored {name} cannot be read: {}", why.to_string()))
+        }
+        let format =
+            Format::from_bundle(&read::<Bundle>(&documents, "format")?).map_err(|why| damaged("format", why))?;
+        let chart = documents.get("statechart").map(|text| Statechart::from_source("statechart", text));
+        let chart = chart.transpose().map_err(|why| damaged("statechart", why))?.map(Arc::new);
+        let (campaign, baselines) = (read(&documents, "campaign")?, read::<Vec<Baseline>>(&documents, "baselines")?);
+        Ok(Setup { campaign, format: Arc::new(format), chart, recordings, baselines })
+    }
+
+    pub(crate) fn from_store(store: &midfuzz_reports::Store) -> Result<Setup, Failure> {
+        let Inputs { recordings, documents } = store.inputs()?;
+        Setup::unpack(Packed { documents, recordings })
+    }
+
+    pub(crate) fn inputs(&self) -> Inputs {
+        let Packed { documents, recordings } = self.pack();
+        Inputs { recordings, documents }
+    }
+}
+
+pub(crate) fn conversations(scripts: &[Script]) -> Vec<&Conversation> {
+    scripts.iter().map(|script| &script.conversation).collect()
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("settings have text keys and UTF-8 paths")
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Failure {
+        if error.is_bad_input() { Failure::Usage(error.to_string()) } else { Failure::Start(error.to_string()) }
+    }
+}

@@ -1,0 +1,12 @@
+//! Workers. Each is a midfuzz process of its own, whose sandbox holds the capturer, the live client and the target.
+//! The parent gives it requests over a socket, and alone writes the store.
+
+mod crew;
+mod host;
+mod protocol;
+mod serve;
+
+pub(crate) use crew::{Crew, catch_interrupts, out_of_turn};
+pub(crate) use host::{Host, Ran};
+pub(crate) use protocol::{Judged, Reply, Request, Results, Tried};
+pub(crate) use serve::serve;

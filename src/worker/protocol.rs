@@ -1,0 +1,112 @@
+//! What the parent and a worker say to each other. Both are the same program, so none of it is a stored format.
+
+use crate::baseline::Baseline;
+use crate::setup::Packed;
+use crate::triage::Ticket;
+use midfuzz_core::case::Case;
+use midfuzz_core::finding::{Finding, Symptom};
+use midfuzz_core::outcome::Outcome;
+use midfuzz_core::recording::Recording;
+use midfuzz_core::script::Binding;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::io::{self, Read, Write};
+use std::time::Duration;
+
+/// The first thing that a worker hears.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Hello {
+    pub(super) setup: Packed,
+    pub(super) core: Option<usize>,
+    /// How many workers share the campaign's rate.
+    pub(super) share: usize,
+    /// A target that fails is handed to this debugger.
+    pub(super) debugger: Option<Vec<String>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    Record,
+    /// With the bindings of each recording.
+    Study(Packed, Vec<Vec<Binding>>),
+    /// With the findings so far.
+    Load(Packed, Vec<Finding>),
+    /// Cases that do not start `within` this time are left.
+    Run {
+        cases: Vec<Ticket>,
+        within: Option<Duration>,
+    },
+    /// Watches for late failures, and runs again the cases that were not watched for long enough, with these.
+    Finish {
+        also: Vec<Ticket>,
+        within: Option<Duration>,
+    },
+    /// Looks for leaks in these cases.
+    Leaks {
+        cases: Vec<Ticket>,
+        within: Duration,
+    },
+    Prove(Box<Finding>),
+    /// Runs the cases on a fresh target, until they fail or the tries are spent. `like` is how they failed before.
+    Try {
+        cases: Vec<Case>,
+        like: Option<Box<Symptom>>,
+        delay: Duration,
+        tries: u32,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Ready {
+        lost: Vec<String>,
+        own_network: bool,
+        attached_to: Option<String>,
+    },
+    Recorded(Vec<Recording>),
+    Studied(Vec<Baseline>),
+    /// Any number of these come before the `Done` of a request that runs cases.
+    Results(Results),
+    Done,
+    Proved(Box<Finding>),
+    Tried(Box<Tried>),
+    /// The attached target is down for good.
+    TargetLost(String),
+    Broken(String),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Results {
+    pub(crate) outcomes: Vec<Judged>,
+    /// One for each failing outcome, with no number yet.
+    pub(crate) findings: Vec<Finding>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Judged {
+    pub(crate) outcome: Outcome,
+    /// The case had a verdict, which this replaces.
+    pub(crate) revised: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Tried {
+    pub(crate) symptom: Option<Symptom>,
+    /// Of the last try; of a long list of cases, the last few.
+    pub(crate) outcomes: Vec<Outcome>,
+    pub(crate) tries: u32,
+}
+
+pub(super) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut frame = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
+    let size = (frame.len() - 8) as u64;
+    frame[..8].copy_from_slice(&size.to_le_bytes());
+    to.write_all(&frame)
+}
+
+pub(super) fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
+    let (mut size, mut frame) = ([0; 8], Vec::new());
+    from.read_exact(&mut size)?;
+    from.take(u64::from_le_bytes(size)).read_to_end(&mut frame)?;
+    postcard::from_bytes(&frame).map_err(io::Error::other)
+}

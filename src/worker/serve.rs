@@ -1,0 +1,98 @@
+//! A worker's own life: enter the sandbox, set up the rig, and answer requests until the parent goes.
+
+use super::Host;
+use super::protocol::{Hello, Reply, Request, receive, send};
+use crate::baseline;
+use crate::rig::{Halt, Result, Rig};
+use crate::setup::Setup;
+use crate::triage::{self, Fuzzer};
+use midfuzz_targets::sandbox;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+
+pub(crate) fn serve() -> ExitCode {
+    let Ok(socket) = take_socket() else { return ExitCode::from(3) };
+    if let Err(halt) = work(&socket) {
+        _ = send(&socket, &Reply::Broken(halt.to_string()));
+    }
+    ExitCode::SUCCESS
+}
+
+/// Moves the socket out of the way, so that nothing that the worker starts can write to it.
+fn take_socket() -> io::Result<UnixStream> {
+    let socket = io::stdout().as_fd().try_clone_to_owned()?;
+    nix::unistd::dup2_stdout(io::stderr())?;
+    Ok(socket.into())
+}
+
+fn work(socket: &UnixStream) -> Result<()> {
+    let Hello { setup, core, share, debugger } = receive(socket)?;
+    let mut setup = Setup::unpack(setup)?;
+    let attached = setup.campaign.target.is_none();
+    let host = attached.then(|| io::stdin().as_fd().try_clone_to_owned()).transpose()?.map(|fd| Host(fd.into()));
+    let sandbox = sandbox::enter(&sandbox::Plan { writable: setup.campaign.writable.clone(), own_network: !attached })?;
+    if let Some(core) = core.filter(|_| !attached) {
+        sandbox::pin(core);
+    }
+    let mut rig = Rig::new(setup.campaign.clone(), &sandbox, host, share, debugger.is_some())?;
+    let lost = if attached { Vec::new() } else { [sandbox.isolation.lost.clone(), rig.lost()].concat() };
+    let attached_to = rig.attached_to().filter(|_| attached);
+    send(socket, &Reply::Ready { lost, own_network: sandbox.isolation.network, attached_to })?;
+    let mut fuzzer = None;
+    while let Ok(request) = receive(socket) {
+        let reply = answer(request, &mut rig, &mut setup, &mut fuzzer, socket, debugger.as_deref());
+        if let Some(fuzzer) = &mut fuzzer {
+            fuzzer.flush()?;
+        }
+        match reply {
+            Ok(reply) => send(socket, &reply)?,
+            Err(Halt::TargetLost(why)) => send(socket, &Reply::TargetLost(why))?,
+            Err(broken) => return Err(broken),
+        }
+    }
+    Ok(())
+}
+
+fn answer<'a>(
+    request: Request,
+    rig: &mut Rig,
+    setup: &mut Setup,
+    fuzzer: &mut Option<Fuzzer<'a>>,
+    socket: &'a UnixStream,
+    debugger: Option<&[String]>,
+) -> Result<Reply> {
+    let unloaded = || Halt::Broken("a worker was given cases before their plan".into());
+    match request {
+        Request::Record => return baseline::record(rig, setup).map(Reply::Recorded),
+        Request::Study(packed, bindings) => {
+            *setup = Setup::unpack(packed)?;
+            let study = |(recording, bindings)| baseline::study(rig, setup, recording, bindings);
+            return setup.recordings.iter().zip(bindings).map(study).collect::<Result<_>>().map(Reply::Studied);
+        }
+        Request::Load(packed, findings) => {
+            *setup = Setup::unpack(packed)?;
+            rig.load(setup);
+            rig.begin()?;
+            let report = Box::new(move |results| send(socket, &Reply::Results(results)));
+            *fuzzer = Some(Fuzzer::new(setup.plan(&setup.scripts())?, rig, &findings, report));
+        }
+        Request::Run { cases, within } => fuzzer.as_mut().ok_or_else(unloaded)?.run(rig, cases, within)?,
+        Request::Finish { also, within } => fuzzer.as_mut().ok_or_else(unloaded)?.finish(rig, also, within)?,
+        Request::Leaks { cases, within } => fuzzer.as_mut().ok_or_else(unloaded)?.find_leaks(rig, &cases, within)?,
+        Request::Prove(finding) => return triage::prove(rig, *finding).map(|finding| Reply::Proved(Box::new(finding))),
+        Request::Try { cases, like, delay, tries } => {
+            if rig.parts.is_empty() {
+                rig.load(setup);
+                rig.begin()?;
+            }
+            let tried = triage::try_again(rig, &cases, like.as_deref(), delay, tries)?;
+            if let Some(debugger) = debugger.filter(|_| tried.symptom.is_some()) {
+                rig.debug(debugger)?;
+            }
+            return Ok(Reply::Tried(Box::new(tried)));
+        }
+    }
+    Ok(Reply::Done)
+}
