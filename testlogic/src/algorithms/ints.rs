@@ -139,6 +139,8 @@ impl<'a> Int<'a> {
         offer.grid(&[4, 9, 1, 3, 5, 10, 20, 300], &[0, 1, 2, 3, 4], |&more, form| {
             let continued: Vec<u8> = source.bytes.iter().map(|byte| byte | 0x80).collect();
             Some(Change::Raw(match form {
+                // A short one is only a large value, which the boundaries have.
+                0 if more < 4 => return None,
                 0 => Blob::repeated(&b"\xff"[..], more).then(&b"\x7f"[..], 1),
                 1 => Blob::of(continued).then(&b"\x80"[..], more - 1).then(&b"\0"[..], 1),
                 2 => Blob::repeated(&b"\x80"[..], more).then(source.bytes.clone(), 1),

@@ -4,12 +4,13 @@ use super::offer::{Builtin, Offer};
 use super::strings::{END, Literal};
 use midfuzz_core::algorithm::Site;
 use midfuzz_core::case::{Blob, Change};
-use midfuzz_core::field::Shape;
+use midfuzz_core::field::{Role, Shape};
+use midfuzz_core::tree::Node;
 
 pub(crate) const ALGORITHM: Builtin = Builtin {
     name: "trailing",
     version: 1,
-    summary: "Extra bytes after the message, before it, and at the end of each struct",
+    summary: "Extra bytes after the message, before it, and at the end of each struct that has a length",
     cwes: &[231, 130],
     offer,
 };
@@ -39,8 +40,12 @@ fn offer(site: &Site, offer: &mut Offer) -> Option<()> {
     }
     // The node's own bytes are kept as they are, so only the lengths around it grow.
     let source = site.node.source.as_ref().filter(|source| source.bytes.len() <= 4096)?;
-    let is_last = site.next_sibling().is_none() && site.parent?.children().len() > 1;
-    if is_last && !matches!(site.node.field.shape, Shape::Bytes(_)) {
+    let earlier = &site.parent?.children()[..site.position];
+    let is_length = |node: &Node| node.field.role == Role::Length;
+    let is_body = site.path.0.len() == 1
+        && site.next_sibling().is_none()
+        && earlier.iter().any(|header| is_length(header) || header.children().iter().any(is_length));
+    if (is_body || earlier.last().is_some_and(is_length)) && !matches!(site.node.field.shape, Shape::Bytes(_)) {
         offer
             .list(&EXTRA[..5], |&(unit, times)| Some(Change::Raw(Blob::of(source.bytes.clone()).then(unit, times))))?;
     }

@@ -13,7 +13,7 @@ const MOST_EXAMPLES: usize = 16;
 
 pub(super) struct Harvest {
     pub(super) words: Vec<Bytes>,
-    examples: HashMap<(u32, Name), Vec<Node>>,
+    examples: HashMap<(Option<u32>, Name), Vec<Node>>,
 }
 
 impl Harvest {
@@ -39,13 +39,21 @@ impl Harvest {
         let (Shape::Choice(_) | Shape::Repeat, Some(first)) = (&node.field.shape, node.children().first()) else {
             return;
         };
-        let examples = self.examples.entry((node.field.element, node.name().clone())).or_default();
+        let examples = self.examples.entry(kind(node)).or_default();
         if examples.len() < MOST_EXAMPLES && examples.iter().all(|known| known.children()[0].name() != first.name()) {
             examples.push(node.clone());
         }
     }
 
     pub(super) fn examples(&self, node: &Node) -> &[Node] {
-        self.examples.get(&(node.field.element, node.name().clone())).map_or(&[], Vec::as_slice)
+        self.examples.get(&kind(node)).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// Instances of one named type are examples for each other, wherever they stand.
+fn kind(node: &Node) -> (Option<u32>, Name) {
+    match &node.field.type_name {
+        Some(name) => (None, name.clone()),
+        None => (Some(node.field.element), node.name().clone()),
     }
 }
