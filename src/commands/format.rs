@@ -1,0 +1,83 @@
+//! `midfuzz format`: the built-in formats, the MFDL of any format, and MFDL's schema.
+
+use crate::failure::Failure;
+use midfuzz_core::text::inert;
+use midfuzz_formats::{Format, LoadError, SCHEMA, builtins};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Name the built-in formats
+    List,
+    /// Print a format's MFDL, to read or to start your own from; a file is checked first
+    Show {
+        #[arg(value_name = "NAME|FILE")]
+        name: String,
+    },
+    /// Print the XML Schema of MFDL, for editors
+    Schema,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
+    written(io::stdout().write_all(text(&args.action)?.as_bytes()))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn text(action: &Action) -> Result<String, Failure> {
+    Ok(match action {
+        Action::List => {
+            let width = builtins().iter().map(|builtin| builtin.name.len()).max().unwrap_or(0);
+            builtins().iter().map(|builtin| format!("{:width$}  {}\n", builtin.name, builtin.summary)).collect()
+        }
+        Action::Show { name } => inert(&load(name)?.bundle().files[0].1),
+        Action::Schema => SCHEMA.to_owned(),
+    })
+}
+
+/// A format named on the command line.
+pub(super) fn load(spec: &str) -> Result<Format, Failure> {
+    Format::load(spec, Path::new("")).map_err(|error| match error {
+        LoadError::Source(error) => Failure::Source(error),
+        LoadError::Other(message) => Failure::Usage(message),
+    })
+}
+
+/// The result of writing to standard output. A reader that has seen enough, as `head` does, is no failure.
+pub(super) fn written(result: io::Result<()>) -> Result<(), Failure> {
+    match result {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::Start(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_listed_format_is_shown_as_a_file_that_loads() {
+        let (folder, list) = (tempfile::tempdir().unwrap(), text(&Action::List).unwrap());
+        assert_eq!(list.lines().count(), builtins().len());
+        for name in list.lines().filter_map(|line| line.split(' ').next()) {
+            let copy = folder.path().join("copy.mfdl");
+            std::fs::write(&copy, text(&Action::Show { name: name.into() }).unwrap()).unwrap();
+            assert_eq!(load(copy.to_str().unwrap()).unwrap().name(), name);
+        }
+    }
+
+    #[test]
+    fn an_unknown_format_is_bad_usage_with_a_suggestion() {
+        let failure = text(&Action::Show { name: "mqqt".into() }).unwrap_err();
+        assert!(matches!(failure, Failure::Usage(message) if message.contains("did you mean `mqtt`?")));
+    }
+}

@@ -1,0 +1,22 @@
+# Fuzzes Locker, the faulty daemon inside midfuzz. Add --mended to the target's words, and nothing fails.
+target: [MIDFUZZ, demo-daemon, "{port}"]
+clients:
+  - name: locker
+    run:
+      - [MIDFUZZ, demo-client, "{port}"]
+format: locker.mfdl
+statechart: locker-chart.yaml
+
+# Each log-in hands out a new token, so a replayed request must carry the new one.
+bindings:
+  - from: WELCOME.token
+    to: [LIST.token, READ.token, SEARCH.token, SET.token, RESERVE.token]
+
+# No client may see a file outside the shared folder, such as /proc/version.
+fail_on:
+  replies: ['Linux version \d']
+
+timeouts:
+  hang: 500ms
+limits:
+  memory: 128MB
