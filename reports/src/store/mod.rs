@@ -63,6 +63,8 @@ pub struct RunInfo {
     pub ended: Option<String>,
     /// Planned cases that were not run because the run stopped early. They count as not run.
     pub unreached: u64,
+    /// For each time that the run was resumed, the highest systematic case that had a verdict then.
+    pub resumed_after: Vec<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

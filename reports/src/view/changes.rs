@@ -124,6 +124,13 @@ fn by_field(script: &Script, sent: &Sent, edits: &[&Edit]) -> Option<(Vec<Field>
         let edit = edits.iter().find(|edit| outermost(&before, &edit.path) == *path);
         let new = match edit.map(|edit| &edit.change) {
             Some(Change::Remove | Change::Repeat(_) | Change::Swap | Change::Cut) => {
+                // A cut takes what follows the node with it, but for checksums.
+                let kept = |(path, span): &&(Path, Range<usize>)| {
+                    span.start >= old.end
+                        && sent.original.tree.get(path).is_some_and(|it| it.field.role == Role::Checksum)
+                };
+                let rest = || before.spans.iter().find(kept).map_or(sent.original_bytes.len(), |(_, span)| span.start);
+                let old = old.start..if edit?.change == Change::Cut { rest() } else { old.end };
                 marks[0].push((old.clone(), Mark::Changed));
                 let new = moved(&before, &after_spans, path, &edit?.change).unwrap_or_default();
                 marks[1].push((new, Mark::Changed));
@@ -164,7 +171,8 @@ fn by_field(script: &Script, sent: &Sent, edits: &[&Edit]) -> Option<(Vec<Field>
     }
     fields.sort_by_key(|field| field.mark != Mark::Changed);
     fields.truncate(MAX_FIELDS);
-    Some((fields, marks))
+    let visible = marks.iter().flatten().any(|(span, mark)| *mark == Mark::Changed && !span.is_empty());
+    Some((fields, if visible { marks } else { by_byte(sent) }))
 }
 
 /// The node itself, or the transform that it lies in, since only that has a place on the wire.
@@ -177,7 +185,11 @@ fn outermost(layout: &Layout, path: &Path) -> Path {
 fn moved(before: &Layout, after: &HashMap<&Path, &Range<usize>>, path: &Path, change: &Change) -> Option<Range<usize>> {
     let (old, start) = (before.span(path)?, after.get(path)?.start);
     match change {
-        Change::Repeat(more) => Some(start..start + old.len() * (more + 1)),
+        Change::Repeat(more) => {
+            let mut last = path.clone();
+            last.0.last_mut()?.nth += u32::try_from(*more).ok()?;
+            Some(start..after.get(&last)?.end)
+        }
         Change::Swap => {
             let sibling =
                 |(other, span): &&(Path, Range<usize>)| other.parent() == path.parent() && span.start >= old.end;

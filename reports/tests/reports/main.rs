@@ -3,6 +3,7 @@
 mod capture;
 mod data;
 mod folders;
+mod formats;
 mod pages;
 mod protocol;
 mod reproduce;

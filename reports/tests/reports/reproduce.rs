@@ -102,15 +102,16 @@ fn play(script: Script, framing: Framing, finding: &Finding) -> (i32, String, Se
 }
 
 /// Runs Python code with the names of an exported script, and gives what it prints.
-fn with_script(code: &str) -> String {
+pub(crate) fn within(script: Script, edits: Vec<Edit>, code: &str) -> String {
     let dir = tempdir().unwrap();
-    let folder = export(dir.path(), &finding_of(vec![value_of(1)]), &[script(Framing::Stream)], &[], false).unwrap();
-    std::fs::write(
-        folder.join("check.py"),
-        format!("import sys\nsys.path.insert(0, sys.argv[1])\nfrom reproduce import *\n{code}"),
-    )
-    .unwrap();
+    let folder = export(dir.path(), &finding_of(vec![edits]), &[script], &[], false).unwrap();
+    let source = format!("import sys\nsys.path.insert(0, sys.argv[1])\nfrom reproduce import *\n{code}");
+    std::fs::write(folder.join("check.py"), source).unwrap();
     python(&folder.join("check.py"), &[folder.to_str().unwrap()]).1
+}
+
+fn with_script(code: &str) -> String {
+    within(script(Framing::Stream), value_of(1), code)
 }
 
 #[test]
