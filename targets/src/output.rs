@@ -41,6 +41,12 @@ impl Output {
         }
         self.line.extend(bytes);
         let line_start = |text: &[u8]| memchr::memrchr(b'\n', text).map_or(0, |at| at + 1);
+        // What has gone on this long unjudged, and is still not a sanitizer's, must not hide a report that follows.
+        self.report.take_if(|report| {
+            report.len() >= REPORT
+                && memchr::memmem::find(&self.line, b"Sanitizer: ").is_some()
+                && memchr::memmem::find(report, b"Sanitizer: ").is_none()
+        });
         match &mut self.report {
             Some(report) => report.extend(&bytes[..bytes.len().min(REPORT.saturating_sub(report.len()))]),
             None => {

@@ -66,6 +66,10 @@ impl Death {
             _ if bad_access && address.is_some_and(|address| stack.guard.contains(&address)) => {
                 call("stack overflow", 674, Blame::Cycle);
             }
+            _ if bad_access && let Some(sites) = address.and_then(|address| stack.overrun(address)) => {
+                call("stack smashing", 121, Blame::Last);
+                fault.sites = sites;
+            }
             _ if bad_access && stack.end == End::Smashed => call("stack smashing", 121, Blame::Last),
             (Exit::Signal(libc::SIGABRT), Some((line, &(_, cause, cwe, blame)))) => {
                 call(cause, cwe, blame);

@@ -53,6 +53,9 @@ pub(crate) struct Stack {
     pub(crate) end: End,
     /// The addresses just beyond the stack's room, if the stack pointer is among or beside them.
     pub(crate) guard: std::ops::Range<u64>,
+    /// The first register, in which `memcpy` and its kin keep their destination, if it points into a caller's frame;
+    /// and the index of that call.
+    destination: Option<(u64, usize)>,
 }
 
 impl Stack {
@@ -64,6 +67,15 @@ impl Stack {
         };
         let (pages, loaded, context) = Default::default();
         Walker { memory, mappings: procfs::mappings(thread), pages, loaded, context, modules }.walk(registers)
+    }
+
+    /// If a fault at `address` was a library's copy running off the top of the stack, the frames as far as the one whose
+    /// buffer it was. Such a copy writes in any order, so the return addresses may not show it yet.
+    pub(crate) fn overrun(&self, address: u64) -> Option<Vec<Site>> {
+        let (destination, holder) = self.destination?;
+        let is_beyond = address.checked_sub(destination).is_some_and(|distance| distance < 1 << 32);
+        let in_library = !self.calls.first()?.sites().last()?.is_own();
+        (is_beyond && in_library).then(|| self.calls[..=holder].iter().flat_map(Call::sites).collect())
     }
 
     pub(crate) fn sites(&self) -> Vec<Site> {
@@ -84,7 +96,7 @@ struct Walker<'a> {
 impl Walker<'_> {
     fn walk(mut self, mut registers: Registers) -> Stack {
         let mut stack = Stack { guard: self.guard(registers.general[cpu::SP]), ..Stack::default() };
-        let mut returned_to = false;
+        let (mut returned_to, destination) = (false, registers.general[0]);
         if self.call(registers.pc, false).is_none() {
             // A return to a bad address leaves that address just above the stack pointer; a call leaves the way back.
             let sp = registers.general[cpu::SP];
@@ -92,10 +104,11 @@ impl Walker<'_> {
                 Some(link) => (Some(registers.general[link]), Some(registers.general[link])),
                 None => (self.word(sp.wrapping_sub(8)), self.word(sp)),
             };
-            if popped == Some(registers.pc) {
+            let way_back = way_back.unwrap_or(0) & cpu::ADDRESS_BITS;
+            if popped == Some(registers.pc) && self.call(way_back, true).is_none() {
                 return Stack { calls: self.just_returned(sp).into_iter().collect(), end: End::Smashed, ..stack };
             }
-            registers.pc = way_back.unwrap_or(0) & cpu::ADDRESS_BITS;
+            registers.pc = way_back;
             registers.general[cpu::SP] = sp.wrapping_add(if cpu::LINK.is_none() { 8 } else { 0 });
             returned_to = true;
         }
@@ -106,6 +119,10 @@ impl Walker<'_> {
                 Some((module, rule)) => self.apply(module, rule, &registers),
                 None => self.follow_frame_pointer(&registers),
             };
+            if caller.is_some_and(|caller| (registers.general[cpu::SP]..caller.general[cpu::SP]).contains(&destination))
+            {
+                stack.destination.get_or_insert((destination, stack.calls.len()));
+            }
             stack.calls.push(call);
             let is_root = |rule: &Rule| match rule.row.register(rule.return_address) {
                 None => cpu::LINK.is_none(),

@@ -33,7 +33,7 @@ impl Supervisor {
         for _ in 0..3 {
             let events = self.events;
             let activity = self.members(tree).map_or(Activity::Gone, Watched::scan);
-            let threads = |all: &mut Supervisor| all.members(tree).map(|tree| tree.tasks.len());
+            let threads = |all: &mut Supervisor| all.search_again(tree).map(|tree| tree.tasks.len());
             let scanned = self.trees.get(&tree.0).map(|tree| tree.tasks.len());
             self.pump();
             if self.events == events && (activity == Activity::Busy || threads(self) == scanned) {

@@ -22,6 +22,20 @@ impl Supervisor {
         if let Some(earlier) = self.symptom(tree) {
             return earlier;
         }
+        let (thread, symptom) = self.look_at_hang(tree);
+        if let Some(watched) = self.trees.get_mut(&tree.0) {
+            watched.life.handle(&Event::Proved(Box::new(symptom.clone())));
+        }
+        thread.map(|thread| self.hold(tree, thread));
+        symptom
+    }
+
+    /// What `hang` would say, with the tree left running and free of fault.
+    pub fn glance(&mut self, tree: Tree) -> Symptom {
+        self.look_at_hang(tree).1
+    }
+
+    fn look_at_hang(&mut self, tree: Tree) -> (Option<nix::unistd::Pid>, Symptom) {
         let name = self.trees.get(&tree.0).map_or("the target".into(), |tree| tree.name.clone());
         let (thread, fault) = match self.spinning_thread(tree) {
             Some(thread) => {
@@ -43,12 +57,7 @@ impl Supervisor {
                 )
             }
         };
-        let symptom = self.describe(tree, fault);
-        if let Some(watched) = self.trees.get_mut(&tree.0) {
-            watched.life.handle(&Event::Proved(Box::new(symptom.clone())));
-        }
-        thread.map(|thread| self.hold(tree, thread));
-        symptom
+        (thread, self.describe(tree, fault))
     }
 
     /// Keeps a thread's process stopped for a debugger, if that was asked for.

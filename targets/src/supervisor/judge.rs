@@ -137,7 +137,9 @@ impl Supervisor {
             return Some(self.explain_breach(tree, breach));
         }
         let (ending, _) = watched.ending.as_ref().filter(|_| watched.tasks.is_empty() && !watched.dismissed)?;
-        let is_fault = watched.watch == Watch::Daemon || matches!(watched.first_exit, Some(Exit::Signal(_)));
+        // A filter whose reader has gone is meant to die of SIGPIPE.
+        let was_killed = matches!(watched.first_exit, Some(Exit::Signal(signal)) if signal != libc::SIGPIPE);
+        let is_fault = watched.watch == Watch::Daemon || was_killed;
         is_fault.then(|| ending.explain(&watched.output.tail()))
     }
 }

@@ -152,7 +152,7 @@ impl Supervisor {
             early: HashMap::new(),
             events: 0,
             modules: Modules::default(),
-            buffer: vec![0; 65536],
+            buffer: vec![0; tree::PIPE_SIZE],
         })
     }
 
@@ -176,6 +176,7 @@ impl Supervisor {
                     _ = nix::unistd::read(&self.timer, &mut [0; 8]);
                     self.take_events();
                     for number in self.trees.keys().copied().collect::<Vec<_>>() {
+                        self.search_again(Tree(number));
                         self.usage(Tree(number));
                     }
                 }
@@ -279,6 +280,18 @@ impl Supervisor {
         }
     }
 
+    /// As `members`, but makes sure of a search that was made while the tree may have been forking.
+    fn search_again(&mut self, tree: Tree) -> Option<&mut Watched> {
+        let watched = self.trees.get_mut(&tree.0)?;
+        let in_doubt = watched.search_in_doubt;
+        if in_doubt {
+            watched.searched_at = None;
+        }
+        let watched = self.members(tree)?;
+        watched.search_in_doubt &= !in_doubt;
+        Some(watched)
+    }
+
     /// The tree, with its list of threads brought up to date.
     fn members(&mut self, tree: Tree) -> Option<&mut Watched> {
         let watched = self.trees.get_mut(&tree.0)?;
@@ -289,6 +302,7 @@ impl Supervisor {
             });
             watched.notice_ends();
             if newest.is_none() || std::mem::replace(&mut watched.searched_at, newest) != newest {
+                watched.search_in_doubt = true;
                 watched.processes().into_iter().for_each(|process| watched.adopt(process));
                 // Orphans come to us. They are looked for last, since a parent may end during the search.
                 for child in procfs::children(Pid::this()) {

@@ -21,6 +21,8 @@ use std::time::{Duration, Instant};
 pub(super) const FAULT_SIGNALS: [i32; 7] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS];
 
+pub(super) const PIPE_SIZE: usize = 65536;
+
 pub(super) struct Watched {
     pub(super) number: u64,
     pub(super) name: String,
@@ -33,6 +35,8 @@ pub(super) struct Watched {
     pub(super) tasks: BTreeMap<Pid, Task>,
     /// The newest process id on the host when `tasks` was last searched for.
     pub(super) searched_at: Option<u32>,
+    /// That search may have missed a child whose id was taken, but whose fork had not finished.
+    pub(super) search_in_doubt: bool,
     pub(super) runtime: Option<Runtime>,
     /// The processor time of processes that have ended.
     pub(super) spent: Duration,
@@ -105,6 +109,7 @@ impl Watched {
             first_exit: None,
             tasks: [(first, Task::new(first, first))].into(),
             searched_at: None,
+            search_in_doubt: false,
             runtime: None,
             spent: Duration::ZERO,
             pipe: Some(pipe),
@@ -180,7 +185,10 @@ impl Watched {
         if !self.is_on_trial() {
             return;
         }
-        self.died_reporting |= death.exit != Exit::Code(0);
+        if death.exit != Exit::Code(0) {
+            self.read_pipe(&mut [0; PIPE_SIZE]);
+            self.died_reporting |= self.output.report.is_some();
+        }
         if matches!(death.exit, Exit::Signal(signal) if FAULT_SIGNALS.contains(&signal)) {
             self.death = Some(death);
             return self.alarm();
