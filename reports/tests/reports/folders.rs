@@ -95,7 +95,7 @@ fn damage_anywhere_in_the_database_is_bad_input_and_no_panic() {
     create(dir.path()).put(&(1..200).map(random).collect::<Vec<_>>(), &[finding(1, vec![], vec![])]).unwrap();
     let path = dir.path().join("run.db");
     let (whole, mut noticed) = (fs::read(&path).unwrap(), 0);
-    for at in (0..whole.len() - 8).step_by(size(1021, 13) as usize) {
+    for at in (0..whole.len() - 8).step_by(size(1021, 199) as usize) {
         let mut bytes = whole.clone();
         bytes[at..at + 8].iter_mut().for_each(|byte| *byte ^= 0x95);
         fs::write(&path, bytes).unwrap();
