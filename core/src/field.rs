@@ -28,7 +28,7 @@ pub enum Shape {
     Struct,
     /// Any number of children, one for each item.
     Repeat,
-    /// No child, or one.
+    /// No children, or its fields in order.
     Optional,
     /// One child, named for the branch taken.
     Choice(Vec<Branch>),

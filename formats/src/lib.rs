@@ -1,1 +1,86 @@
-//! MFDL, its codec and the built-in formats of midfuzz.
+//! MFDL, its codec and the built-in formats of midfuzz. `mfdl` turns files into the format model of `core`, and
+//! `codec` runs any model. The built-in formats are MFDL files: no code here knows a protocol, a socket or a case.
+
+mod builtin;
+mod codec;
+mod mfdl;
+pub mod show;
+
+pub use builtin::{Builtin, builtins};
+
+use midfuzz_core::text::{SourceError, suggest};
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+use std::sync::Arc;
+
+/// The XML Schema of MFDL, for editors.
+pub const SCHEMA: &str = include_str!("../mfdl.xsd");
+
+/// A format that is ready to use. Cheap to clone.
+#[derive(Clone)]
+pub struct Format {
+    name: String,
+    program: Arc<codec::Program>,
+    bundle: Arc<Bundle>,
+}
+
+/// All that a format was loaded from, so that it can be loaded again with no other file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Bundle {
+    pub root: Option<String>,
+    /// Names and texts, the main file first.
+    pub files: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl Format {
+    /// `spec` is the name of a built-in format in any letter case, or a file relative to `base`. `#ROOT` after either
+    /// names the type that is one message.
+    pub fn load(spec: &str, base: &Path) -> Result<Format, LoadError> {
+        let (name, root) = match spec.rsplit_once('#') {
+            Some((name, root)) if !base.join(spec).is_file() => (name, Some(root.to_owned())),
+            _ => (spec, None),
+        };
+        let main = match builtin::find(name) {
+            Some(builtin) => builtin::file_name(builtin.name),
+            None if name.contains(['.', '/']) || base.join(name).is_file() => name.to_owned(),
+            None => {
+                let help = suggest(name, builtins().iter().map(|builtin| builtin.name));
+                return Err(LoadError::Other(format!("`{name}` is neither a built-in format nor a file ({help})")));
+            }
+        };
+        mfdl::load(&main, root, &|name| match builtins().iter().find(|it| builtin::file_name(it.name) == name) {
+            Some(builtin) => Ok(builtin.source.to_owned()),
+            None => mfdl::read(&base.join(name)),
+        })
+    }
+
+    pub fn from_bundle(bundle: &Bundle) -> Result<Format, LoadError> {
+        let (main, _) = bundle.files.first().ok_or(LoadError::Other("the saved format has no file".into()))?;
+        mfdl::load(main, bundle.root.clone(), &|name| {
+            let file = bundle.files.iter().find(|(known, _)| known == name);
+            file.map(|(_, text)| text.clone()).ok_or_else(|| "it was not saved with the format".into())
+        })
+    }
+
+    pub fn bundle(&self) -> Bundle {
+        Bundle::clone(&self.bundle)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl std::fmt::Debug for Format {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_tuple("Format").field(&self.name).finish()
+    }
+}

@@ -1,0 +1,278 @@
+//! The format model: what every description of a protocol becomes, as plain data. It says what lies on the wire;
+//! roles, capacities and the order of repairs are worked out from it. Its enums are exhaustive on purpose, so that
+//! a new kind of element cannot be left out of a parser, encoder or writer.
+
+use crate::codec::Checksum;
+use crate::tree::Value;
+use crate::{Bytes, Name};
+
+/// An index into [`Model::elements`].
+pub type ElementId = usize;
+/// An index into [`Model::groups`].
+pub type GroupId = usize;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Model {
+    pub name: String,
+    /// One message.
+    pub root: ElementId,
+    pub elements: Vec<Element>,
+    /// Lists of children. An element is in one group at most. Every instance of a named type has the same group,
+    /// which is how a format recurses.
+    pub groups: Vec<Vec<ElementId>>,
+    /// The variables of a new channel.
+    pub variables: Vec<(Name, Value)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Element {
+    pub name: Name,
+    pub type_name: Option<Name>,
+    pub kind: Kind,
+    pub extent: Extent,
+    /// Where this is false, the element has no node, or is a branch that is not taken.
+    pub condition: Option<Expr>,
+    /// For a branch of a choice by value, the values that take it. With none, it takes any.
+    pub when: Vec<When>,
+    pub constant: Option<Value>,
+    /// The value of a node that is built.
+    pub default: Option<Expr>,
+    /// A field that another's size or count names is derived without this.
+    pub derive: Option<Derive>,
+    /// A message in which `derive` does not hold is refused.
+    pub verify: bool,
+    /// A value that is outside the range, or not in the enum, is refused.
+    pub strict: bool,
+    /// The branch taken, or the field's value, is the name of the message.
+    pub names_message: bool,
+    pub destructive: bool,
+}
+
+impl Element {
+    pub fn new(name: Name, kind: Kind) -> Element {
+        Element {
+            name,
+            type_name: None,
+            kind,
+            extent: Extent::Natural,
+            condition: None,
+            when: Vec::new(),
+            constant: None,
+            default: None,
+            derive: None,
+            verify: true,
+            strict: false,
+            names_message: false,
+            destructive: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    Int {
+        wire: Wire,
+        range: Option<(i128, i128)>,
+        named: Vec<(Name, i128)>,
+    },
+    Float {
+        bits: u32,
+        little: bool,
+    },
+    Bytes {
+        text: bool,
+        named: Vec<Bytes>,
+    },
+    /// Up to a multiple of `align` bytes, or else as long as the extent says.
+    Padding {
+        align: Option<usize>,
+        from_message: bool,
+        fill: u8,
+    },
+    Struct(GroupId),
+    Repeat(Repeat),
+    /// With no test, it is there if it fits.
+    Optional {
+        group: GroupId,
+        test: Option<Expr>,
+    },
+    /// With nothing to choose `on`, the first branch that fits. An inline choice has no node: its branch stands for it.
+    Choice {
+        group: GroupId,
+        on: Option<Expr>,
+        inline: bool,
+    },
+    Transform {
+        group: GroupId,
+        coding: Coding,
+    },
+    /// Has no node.
+    Set {
+        variable: Name,
+        value: Expr,
+    },
+    /// Has no node. The message is refused unless the expression holds.
+    Check(Expr),
+}
+
+impl Kind {
+    pub fn group(&self) -> Option<GroupId> {
+        match self {
+            Kind::Struct(group)
+            | Kind::Repeat(Repeat { group, .. })
+            | Kind::Optional { group, .. }
+            | Kind::Choice { group, .. }
+            | Kind::Transform { group, .. } => Some(*group),
+            _ => None,
+        }
+    }
+}
+
+/// With no other end, items go on to the end of the extent. [`Extent::Until`] is looked for before each item.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Repeat {
+    /// Holds one element, the item.
+    pub group: GroupId,
+    pub count: Option<Expr>,
+    /// True after the last item.
+    pub last: Option<Expr>,
+    /// Stands between items, and with `leading` before the first as well. Items end where it is missing.
+    pub separator: Option<Bytes>,
+    pub leading: bool,
+    /// Items end before the first that does not fit.
+    pub trial: bool,
+}
+
+/// Where an element ends.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Extent {
+    /// Where its content does. Bytes and transforms take all that is left.
+    Natural,
+    Size(Expr),
+    /// At a delimiter, which belongs to the node but not to its value.
+    Until(Bytes),
+    /// A regular expression over bytes.
+    Pattern(String),
+}
+
+/// How an integer is written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wire {
+    /// `little` orders whole bytes; with `lsb_first`, bit fields fill a byte from its low end.
+    Fixed {
+        bits: u32,
+        signed: bool,
+        little: bool,
+        lsb_first: bool,
+    },
+    Varint {
+        scheme: Varint,
+        max_bytes: u32,
+    },
+    Text {
+        radix: u32,
+        digits: Option<u32>,
+        signed: bool,
+        upper: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Varint {
+    /// Seven bits a byte, low bits first.
+    Leb128,
+    SignedLeb128,
+    Zigzag,
+    /// Seven bits a byte, high bits first.
+    Vlq,
+    /// RFC 9000, section 16.
+    Quic,
+    /// A definite length of X.690.
+    Ber,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Coding {
+    Zlib,
+    Deflate,
+    Gzip,
+    Base64,
+    Base64Url,
+    Hex,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum When {
+    /// Both ends included.
+    Range(i128, i128),
+    /// A string, or the name of a value of the selector's enum.
+    Bytes(Bytes),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Derive {
+    /// It may name later fields, and enclosing ones.
+    Formula(Expr),
+    /// `covers` holds runs of siblings, first and last; if empty, the earlier siblings. `hex` spells a digest, and
+    /// says whether in upper case.
+    Checksum { algorithm: Checksum, bits: u32, covers: Vec<(FieldName, FieldName)>, hex: Option<bool> },
+    /// An offset from the start of `base`, or of the message, that follows whatever it pointed at when parsed.
+    Pointer { base: Option<FieldName> },
+}
+
+/// A field in scope, and then children of it.
+pub type FieldName = Vec<Name>;
+
+/// `F` names a field. A truth value is an integer, 0 or 1.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expr<F = FieldName> {
+    Int(i128),
+    Bytes(Bytes),
+    Field(F),
+    Variable(Name),
+    /// `client` or `server`.
+    Sender,
+    /// `stream` or `datagram`.
+    Framing,
+    /// The bytes left in the nearest extent.
+    Remaining,
+    /// The byte that lies this far ahead.
+    Peek(Box<Expr<F>>),
+    /// The bytes from the start of one sibling to the end of another.
+    Size(F, F),
+    Count(F),
+    Offset(F),
+    Exists(F),
+    Lower(Box<Expr<F>>),
+    Binary(Operator, Box<[Expr<F>; 2]>),
+    /// A test, the value if it holds, and the value if not.
+    If(Box<[Expr<F>; 3]>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    ShiftLeft,
+    ShiftRight,
+    BitAnd,
+    BitOr,
+    BitXor,
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    And,
+    Or,
+    /// The right side, if the left names a field that is not there.
+    Otherwise,
+    Min,
+    Max,
+    Contains,
+}

@@ -1,0 +1,36 @@
+//! The formats that come with midfuzz. A new one is a file in `builtin/` and a line here.
+
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Builtin {
+    pub name: &'static str,
+    /// One line.
+    pub summary: &'static str,
+    /// Its MFDL.
+    pub source: &'static str,
+}
+
+macro_rules! builtin {
+    ($name:literal, $summary:literal) => {
+        Builtin { name: $name, summary: $summary, source: include_str!(concat!("../builtin/", $name, ".mfdl")) }
+    };
+}
+
+/// In order of name.
+pub fn builtins() -> &'static [Builtin] {
+    &[
+        builtin!("dns", "DNS over UDP and TCP, with compression pointers, EDNS and the common records"),
+        builtin!("lines", "Lines of text, each named by its first word; decimal words are numbers"),
+        builtin!("mqtt", "MQTT 3.1, 3.1.1 and 5: every packet and property"),
+        builtin!("raw", "Bytes with no structure: all that one side says in a turn, or one datagram"),
+    ]
+}
+
+pub(crate) fn find(name: &str) -> Option<&'static Builtin> {
+    builtins().iter().find(|builtin| builtin.name.eq_ignore_ascii_case(name))
+}
+
+/// What errors and bundles call the file of a built-in format.
+pub(crate) fn file_name(name: &str) -> String {
+    format!("builtin:{}.mfdl", name.to_ascii_lowercase())
+}

@@ -1,0 +1,476 @@
+//! Bytes to a tree: extents, containers, trials and limits. `leaf` reads the fields that have no children.
+
+use super::program::{Op, Program};
+use super::scope::{Mark, Scope};
+use super::term::{Facts, Stop, Term};
+use super::{MAX_DEPTH, message_name, transform};
+use midfuzz_core::codec::{MAX_MESSAGE, ParseError, Parsed, Variables};
+use midfuzz_core::format::{Coding, Derive, Expr, Kind, Repeat};
+use midfuzz_core::path::{Path, Segment};
+use midfuzz_core::text::quote;
+use midfuzz_core::tree::{Message, Node, Value};
+use midfuzz_core::{Bytes, Name, Side};
+use std::borrow::Cow;
+use std::sync::Arc;
+
+const MAX_NODES: usize = 1 << 22;
+const MAX_EMPTY_ITEMS: usize = 1 << 16;
+/// For all the transforms of one message together.
+const MAX_DECODED: usize = 32 << 20;
+/// Work is one for each byte searched and this much for each element tried.
+const ELEMENT_WORK: usize = 16;
+const FREE_WORK: usize = ELEMENT_WORK << 18;
+const WORK_PER_BYTE: usize = ELEMENT_WORK * 64;
+
+pub(super) enum Halt {
+    /// The input must reach here before it is known where the field ends.
+    More(usize),
+    /// The field itself reaches at least to here.
+    Short(usize),
+    Unfit(Box<Failure>),
+}
+
+pub(super) struct Failure {
+    /// From the field outwards.
+    path: Vec<Segment>,
+    offset: usize,
+    reason: Cow<'static, str>,
+    /// A limit was passed, so no other branch is tried.
+    fatal: bool,
+}
+
+pub(super) struct Parser<'p> {
+    scope: Scope<'p>,
+    /// The message, or the content of the transform that is being read.
+    pub(super) input: Bytes,
+    /// In bits.
+    pub(super) at: usize,
+    /// The end of the nearest extent, and whether bytes may yet come after it.
+    pub(super) end: usize,
+    pub(super) open: bool,
+    /// Where the nearest struct starts.
+    pub(super) struct_start: usize,
+    notes: Notes,
+    depth: usize,
+    trials: usize,
+    work: usize,
+    /// The most bytes, decoded ones too, that have been looked at.
+    reach: usize,
+    decoded: usize,
+    empty_items: usize,
+}
+
+/// What a failed trial must take back, beside nodes and variables.
+#[derive(Clone, Default)]
+struct Notes {
+    name: Option<Name>,
+    destructive: bool,
+    to_verify: bool,
+    nodes: usize,
+}
+
+pub(super) fn parse(program: &Program, variables: &mut Variables, from: Side, input: &Bytes, last: bool) -> Parsed {
+    let mut parser = Parser {
+        scope: Scope::new(program, variables.clone(), from),
+        input: input.clone(),
+        at: 0,
+        end: input.len(),
+        open: !last,
+        struct_start: 0,
+        notes: Notes::default(),
+        depth: 0,
+        trials: 0,
+        work: 0,
+        reach: 0,
+        decoded: 0,
+        empty_items: 0,
+    };
+    let outcome = parser.node(&program.ops[program.root]).and_then(|tree| match parser.byte()? {
+        0 if !last && input.is_empty() => Err(Halt::More(1)),
+        0 => Err(parser.unfit("the format takes none of these bytes")),
+        used if used > MAX_MESSAGE => Err(parser.too_large()),
+        used => Ok((tree, used)),
+    });
+    let failure = match outcome {
+        Ok((tree, used)) => {
+            let Notes { name, destructive, to_verify, .. } = parser.notes;
+            let name = name.unwrap_or_else(|| tree.name().clone());
+            let message = Message { name, from, tree, variables: variables.clone(), destructive };
+            if let Some(error) = to_verify.then(|| super::derive::verify(program, &message)).flatten() {
+                return Parsed::Unfit(error);
+            }
+            *variables = parser.scope.variables;
+            return Parsed::Message { message, used };
+        }
+        Err(Halt::More(at_least) | Halt::Short(at_least)) => {
+            return Parsed::More { at_least: at_least.min(MAX_MESSAGE).max(input.len() + 1) };
+        }
+        Err(Halt::Unfit(failure)) => *failure,
+    };
+    let path = Path(failure.path.into_iter().rev().collect());
+    Parsed::Unfit(ParseError { path, offset: failure.offset, reason: failure.reason.into() })
+}
+
+struct Sight<'a, 'p>(&'a Parser<'p>, &'a Op);
+
+impl Facts for Sight<'_, '_> {
+    fn fact(&self, term: &Term) -> Result<Value, Stop> {
+        let Sight(parser, op) = self;
+        let rest = parser.rest();
+        match term {
+            Expr::Remaining if parser.open => Err(Stop::More(parser.end + 1)),
+            Expr::Remaining => Ok(Value::Int(rest.len() as i128)),
+            Expr::Peek(ahead) => {
+                let ahead = u32::try_from(self.int(ahead)?).map_err(|_| Stop::Bad("peek() is out of range"))? as usize;
+                match rest.get(ahead) {
+                    None if parser.open => Err(Stop::More(parser.at / 8 + ahead + 1)),
+                    byte => Ok(Value::Int(byte.map_or(-1, |&byte| byte.into()))),
+                }
+            }
+            _ => parser.scope.fact(op, term),
+        }
+    }
+}
+
+impl<'p> Parser<'p> {
+    pub(super) fn unfit(&self, reason: impl Into<Cow<'static, str>>) -> Halt {
+        Halt::Unfit(Box::new(Failure { path: Vec::new(), offset: self.at / 8, reason: reason.into(), fatal: false }))
+    }
+
+    fn limit(&self, reason: String) -> Halt {
+        Halt::Unfit(Box::new(Failure { path: Vec::new(), offset: self.at / 8, reason: reason.into(), fatal: true }))
+    }
+
+    fn too_large(&self) -> Halt {
+        self.unfit(format!("the message would pass the limit of {} MiB", MAX_MESSAGE >> 20))
+    }
+
+    pub(super) fn rest(&self) -> &[u8] {
+        &self.input[self.at / 8..self.end]
+    }
+
+    /// The position, which must be at the start of a byte.
+    pub(super) fn byte(&self) -> Result<usize, Halt> {
+        match self.at % 8 {
+            0 => Ok(self.at / 8),
+            over => Err(self.unfit(format!("the bit fields before this end {over} bits into a byte"))),
+        }
+    }
+
+    pub(super) fn need(&self, size: usize) -> Result<(), Halt> {
+        let (left, end) = (self.rest().len(), (self.at / 8).saturating_add(size));
+        if size <= left {
+            Ok(())
+        } else if !self.open {
+            Err(self.unfit(format!("needs {size} byte{}, and has {left}", if size == 1 { "" } else { "s" })))
+        } else {
+            Err(if end > MAX_MESSAGE { self.too_large() } else { Halt::Short(end) })
+        }
+    }
+
+    fn at_end(&self) -> Result<bool, Halt> {
+        let ended = self.at == self.end * 8;
+        if ended && self.open { Err(Halt::More(self.end + 1)) } else { Ok(ended) }
+    }
+
+    /// Whether `bytes` come next. It waits for more input only while they still might.
+    pub(super) fn sees(&self, bytes: &[u8]) -> Result<bool, Halt> {
+        self.byte()?;
+        let rest = self.rest();
+        if self.open && rest.len() < bytes.len() && bytes.starts_with(rest) {
+            return Err(Halt::More(self.end + 1));
+        }
+        Ok(rest.starts_with(bytes))
+    }
+
+    fn skip(&mut self, bytes: &[u8]) -> Result<bool, Halt> {
+        let seen = self.sees(bytes)?;
+        self.at += usize::from(seen) * 8 * bytes.len();
+        Ok(seen)
+    }
+
+    /// Keeps the time taken in proportion to the bytes looked at, whatever the trials do.
+    fn spend(&mut self, work: usize, ahead: usize) -> Result<(), Halt> {
+        self.work += work;
+        self.reach = self.reach.max(self.at / 8 + ahead);
+        if self.work
+            > FREE_WORK + self.scope.program.ops.len() * ELEMENT_WORK + (self.reach + self.decoded) * WORK_PER_BYTE
+        {
+            return Err(
+                self.limit("too many branches were tried; choose by value, or start each with a constant".into())
+            );
+        }
+        Ok(())
+    }
+
+    fn ask<T>(&self, op: &Op, question: impl FnOnce(Sight) -> Result<T, Stop>) -> Result<T, Halt> {
+        question(Sight(self, op)).map_err(|stop| match stop {
+            Stop::More(at_least) => Halt::More(at_least),
+            Stop::Bad(why) => self.unfit(why),
+            Stop::Absent(index) => {
+                self.unfit(format!("`{}` is not in this message", op.references[index].name.join(".")))
+            }
+        })
+    }
+
+    /// True if there is no test.
+    fn holds(&self, op: &Op, test: &Option<Term>) -> Result<bool, Halt> {
+        test.as_ref().map_or(Ok(true), |test| self.ask(op, |facts| facts.holds(test)))
+    }
+
+    fn amount(&self, op: &Op, term: &Term, what: &str) -> Result<usize, Halt> {
+        match self.ask(op, |facts| facts.int(term))? {
+            amount if amount < 0 => Err(self.unfit(format!("the {what} is {amount}"))),
+            amount => Ok(amount.try_into().unwrap_or(usize::MAX)),
+        }
+    }
+
+    /// The size of the content of `op`, where that is known before it is read.
+    fn extent(&mut self, op: &Op) -> Result<Option<usize>, Halt> {
+        if let Some(size) = &op.size {
+            let size = self.amount(op, size, "size")?;
+            self.byte()?;
+            self.need(size).map(|()| Some(size))
+        } else if let Some(pattern) = &op.pattern {
+            self.byte()?;
+            let scan = pattern.scan(self.rest());
+            self.spend(scan.read, scan.read)?;
+            if scan.open && self.open {
+                return Err(Halt::More(self.end + 1));
+            }
+            scan.matched.map(Some).ok_or_else(|| self.unfit("the bytes do not match the pattern"))
+        } else if let Some(delimiter) = op.delimiter().filter(|_| !matches!(op.element.kind, Kind::Repeat(_))) {
+            self.byte()?;
+            let found = memchr::memmem::find(self.rest(), delimiter);
+            let read = found.unwrap_or(self.rest().len());
+            self.spend(read, read)?;
+            match found {
+                None if self.open => Err(Halt::More(self.end + 1)),
+                None => Err(self.unfit(format!("no {} ends it", quote(delimiter, 16)))),
+                found => Ok(found),
+            }
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn node(&mut self, op: &'p Op) -> Result<Node, Halt> {
+        self.spend(ELEMENT_WORK, 0)?;
+        self.notes.nodes += 1;
+        if self.depth >= MAX_DEPTH || self.notes.nodes > MAX_NODES {
+            return Err(self.limit(format!("the message passes the limit of {MAX_DEPTH} levels or {MAX_NODES} fields")));
+        }
+        self.refuse_other_constant(op)?;
+        let (start, outer) = (self.at, (self.end, self.open));
+        let extent = self.extent(op)?;
+        if let Some(size) = extent {
+            (self.end, self.open) = (start / 8 + size, false);
+        }
+        self.depth += 1;
+        let value =
+            if op.element.kind.group().is_some() { self.container(op) } else { self.leaf(op, extent.is_some()) };
+        self.depth -= 1;
+        let (end, left) = (self.end, self.rest().len());
+        (self.end, self.open) = outer;
+        let value = value?;
+        if extent.is_some() {
+            if left > 0 {
+                return Err(self.unfit(format!("{left} bytes are left over")));
+            }
+            self.at = 8 * (end + op.delimiter().map_or(0, Bytes::len));
+        }
+        self.notes.destructive |= op.element.destructive;
+        self.notes.to_verify |=
+            op.element.verify && matches!(op.element.derive, Some(Derive::Formula(_) | Derive::Checksum { .. }));
+        if let (Kind::Choice { inline: true, .. }, Value::Children(branch)) = (&op.element.kind, &value) {
+            return Ok(branch[0].clone());
+        }
+        let node = Node::parsed(op.field.clone(), value, start / 8, self.input.slice(start / 8..self.at.div_ceil(8)));
+        if op.element.names_message {
+            self.notes.name = self.notes.name.take().or_else(|| message_name(&node));
+        }
+        Ok(node)
+    }
+
+    /// Parses one more child of the node that started at `mark`.
+    fn child(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
+        let node = self.node(op).map_err(|halt| self.inside(op, mark, halt))?;
+        self.scope.push(node);
+        Ok(())
+    }
+
+    fn inside(&self, op: &Op, mark: Mark, mut halt: Halt) -> Halt {
+        if let Halt::Unfit(failure) = &mut halt
+            && !matches!(op.element.kind, Kind::Choice { inline: true, .. } | Kind::Check(_) | Kind::Set { .. })
+        {
+            let nth = self.scope.nodes[mark.nodes..].iter().filter(|node| *node.name() == op.field.name).count() as u32;
+            failure.path.push(Segment { name: op.field.name.clone(), nth });
+        }
+        halt
+    }
+
+    /// Runs `attempt`. If the bytes do not fit, nothing has changed and the answer says why.
+    fn trial(&mut self, attempt: impl FnOnce(&mut Self) -> Result<(), Halt>) -> Result<Option<Box<Failure>>, Halt> {
+        let (mark, before) = (self.scope.mark(), (self.at, self.notes.clone(), self.scope.variables.clone()));
+        self.trials += 1;
+        let outcome = attempt(self);
+        self.trials -= 1;
+        match outcome {
+            Err(Halt::Unfit(failure)) if !failure.fatal => {
+                self.scope.close(mark);
+                (self.at, self.notes, self.scope.variables) = before;
+                Ok(Some(failure))
+            }
+            Err(Halt::Short(at_least)) => Err(Halt::More(at_least)),
+            outcome => outcome.map(|()| None),
+        }
+    }
+
+    /// Adds to a wait the bits that must come after what is waited for. In a trial they may never come.
+    fn and_then(&self, halt: Halt, bits: impl FnOnce() -> usize) -> Halt {
+        match halt {
+            Halt::Short(at_least) if self.trials == 0 => Halt::Short(at_least.saturating_add(bits() / 8)),
+            halt => halt,
+        }
+    }
+
+    fn container(&mut self, op: &'p Op) -> Result<Value, Halt> {
+        let (mark, outer) = (self.scope.mark(), self.struct_start);
+        let outcome = match &op.element.kind {
+            Kind::Repeat(repeat) => self.repeat(op, repeat, mark),
+            Kind::Choice { .. } => self.choice(op, mark),
+            Kind::Transform { coding, .. } => self.transform(op, *coding, mark),
+            Kind::Optional { .. } => self.optional(op, mark),
+            _ => {
+                self.struct_start = self.at / 8;
+                self.fields(op, mark)
+            }
+        };
+        self.struct_start = outer;
+        let children = self.scope.close(mark);
+        outcome.map(|()| Value::Children(Arc::new(children)))
+    }
+
+    fn fields(&mut self, parent: &'p Op, mark: Mark) -> Result<(), Halt> {
+        let mut fields = self.scope.program.children(parent);
+        while let Some(op) = fields.next() {
+            if !self.holds(op, &op.condition).map_err(|halt| self.inside(op, mark, halt))? {
+                self.scope.bindings.bind(op, None);
+                continue;
+            }
+            match (&op.element.kind, &op.term) {
+                (Kind::Set { variable, .. }, Some(value)) => {
+                    let value = self.ask(op, |facts| facts.value(value))?;
+                    self.scope.variables.set(variable, value);
+                }
+                (Kind::Check(_), test) if self.holds(op, test)? => {}
+                (Kind::Check(_), _) => return Err(self.unfit(format!("`{}` does not hold", op.field.name))),
+                _ => self.child(op, mark).map_err(|halt| {
+                    let later = fields.clone().filter(|later| later.condition.is_none());
+                    self.and_then(halt, || later.fold(0, |sum: usize, later| sum.saturating_add(later.least_bits)))
+                })?,
+            }
+        }
+        Ok(())
+    }
+
+    fn optional(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
+        if op.term.is_none() && !self.at_end()? {
+            self.trial(|parser| parser.fields(op, mark))?;
+        } else if op.term.is_some() && self.holds(op, &op.term)? {
+            self.fields(op, mark)?;
+        }
+        Ok(())
+    }
+
+    fn choice(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
+        let selector = op.term.as_ref().map(|on| self.ask(op, |facts| facts.value(on))).transpose()?;
+        let mut farthest: Option<Box<Failure>> = None;
+        for (index, branch) in self.scope.program.children(op).enumerate() {
+            if selector.as_ref().is_some_and(|value| !op.takes(index, value))
+                || !self.holds(branch, &branch.condition)?
+            {
+                continue;
+            }
+            if selector.is_some() {
+                return self.child(branch, mark);
+            }
+            let Some(failure) = self.trial(|parser| parser.child(branch, mark))? else { return Ok(()) };
+            if failure.offset > self.at / 8 && farthest.as_deref().is_none_or(|best| best.offset < failure.offset) {
+                farthest = Some(failure);
+            }
+        }
+        Err(match (farthest, selector) {
+            (Some(failure), _) => Halt::Unfit(failure),
+            (_, Some(Value::Int(value))) => self.unfit(format!("no branch is for {value}")),
+            (_, Some(Value::Bytes(bytes))) => self.unfit(format!("no branch is for {}", quote(&bytes, 32))),
+            _ => self.unfit(format!("no branch fits {}", quote(&self.rest()[..self.rest().len().min(1)], 1))),
+        })
+    }
+
+    fn repeat(&mut self, op: &'p Op, repeat: &Repeat, mark: Mark) -> Result<(), Halt> {
+        let item = &self.scope.program.ops[self.scope.program.groups[repeat.group][0]];
+        let count = op.term.as_ref().map(|count| self.amount(op, count, "count")).transpose()?;
+        let (stated, unbound) =
+            (count.is_some() || op.last.is_some() || op.delimiter().is_some(), self.scope.bindings.mark());
+        for nth in 0..count.unwrap_or(usize::MAX) {
+            let (start, separator) = (self.at, repeat.separator.as_ref().filter(|_| nth > 0 || repeat.leading));
+            let ended = match (op.delimiter(), separator) {
+                (Some(end), _) if self.skip(end)? => true,
+                (_, Some(separator)) if !stated => !self.sees(separator)?,
+                _ => !stated && self.at_end()?,
+            };
+            let next = |parser: &mut Self| match separator {
+                Some(separator) if !parser.skip(separator)? => {
+                    Err(parser.unfit(format!("expected {}", quote(separator, 16))))
+                }
+                _ => parser.child(item, mark),
+            };
+            if ended || (repeat.trial && self.trial(next)?.is_some()) {
+                break;
+            } else if !repeat.trial {
+                let later = count.map_or(0, |count| count - nth - 1);
+                next(self).map_err(|halt| self.and_then(halt, || later.saturating_mul(item.least_bits)))?;
+            }
+            if op.last.is_some() && self.holds(op, &op.last)? {
+                break;
+            }
+            self.scope.bindings.undo(unbound);
+            // An empty item would come again for ever, unless a count or a separator stops it.
+            if self.at == start && count.is_none() && repeat.separator.is_none() {
+                self.scope.nodes.pop();
+                return if stated { Err(self.unfit("an item is empty, so the items never end")) } else { Ok(()) };
+            }
+            self.empty_items += usize::from(self.at == start);
+            if self.empty_items > MAX_EMPTY_ITEMS {
+                return Err(self.limit(format!("the message passes the limit of {MAX_EMPTY_ITEMS} empty items")));
+            }
+        }
+        Ok(())
+    }
+
+    fn transform(&mut self, op: &'p Op, coding: Coding, mark: Mark) -> Result<(), Halt> {
+        let (start, coded, name) = (self.byte()?, self.take_rest()?, transform::name(coding));
+        self.at = start * 8;
+        self.spend(coded.len(), coded.len())?;
+        let content = transform::decode(coding, &coded, MAX_DECODED - self.decoded);
+        let content = content.map_err(|why| self.unfit(format!("it is not {name}: {why}")))?;
+        self.decoded += content.len();
+        if self.decoded > MAX_DECODED {
+            return Err(self.limit(format!("the decoded content passes the limit of {} MiB", MAX_DECODED >> 20)));
+        }
+        let outer = (std::mem::replace(&mut self.input, content.into()), self.end);
+        (self.at, self.end, self.struct_start) = (0, self.input.len(), 0);
+        let mut outcome = self.fields(op, mark).and_then(|()| match self.rest().len() {
+            0 => Ok(()),
+            left => Err(self.unfit(format!("{left} bytes are left over"))),
+        });
+        (self.input, self.end) = outer;
+        self.at = self.end * 8;
+        if let Err(Halt::Unfit(failure)) = &mut outcome {
+            failure.reason = format!("{} (at byte {} of the {name} content)", failure.reason, failure.offset).into();
+            failure.offset = start;
+        }
+        outcome
+    }
+}
