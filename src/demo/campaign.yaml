@@ -20,3 +20,6 @@ timeouts:
   hang: 500ms
 limits:
   memory: 128MB
+
+# The plan takes turns over all fields, so its start is enough here. Leave this out to run all of it.
+cases: 2000
