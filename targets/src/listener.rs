@@ -32,7 +32,8 @@ pub(crate) struct Socket {
 }
 
 impl Socket {
-    /// Whether what is sent to `wanted` can arrive here. `owners` are the processes that may have bound a relative path.
+    /// Whether what is sent to `wanted` can arrive here. `owners` are the processes that may have bound a
+    /// relative path.
     pub(crate) fn serves(&self, wanted: &Listener, owners: &[Pid]) -> bool {
         match (&self.address, wanted) {
             (Listener::Tcp(bound), Listener::Tcp(wanted)) | (Listener::Udp(bound), Listener::Udp(wanted)) => {

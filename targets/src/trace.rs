@@ -43,7 +43,8 @@ pub(crate) fn event_message(thread: Pid) -> Option<i32> {
 
 /// The code of the signal that stopped a thread, and the address that faulted.
 pub(crate) fn signal_info(thread: Pid) -> (i32, u64) {
-    // SAFETY: the union is plain data, filled by the kernel; for a signal with no address the value is only meaningless.
+    // SAFETY: the union is plain data, filled by the kernel; for a signal with no address the value is only
+    // meaningless.
     nix::sys::ptrace::getsiginfo(thread).map_or((0, 0), |info| (info.si_code, unsafe { info.si_addr() } as u64))
 }
 

@@ -74,7 +74,8 @@ impl Fault {
     }
 }
 
-/// Whether a function, by its name, only dies, copies or allocates for its callers, so that many faults pass through it.
+/// Whether a function, by its name, only dies, copies or allocates for its callers, so that many faults pass
+/// through it.
 fn is_go_between(site: &Site) -> bool {
     const DYING: [&str; 9] = ["die", "fatal", "panic", "abort", "assert", "bail", "fail", "failed", "exit"];
     const WRAPPED: [&str; 8] = ["alloc", "free", "memcpy", "memmove", "memset", "strcpy", "strdup", "strlen"];

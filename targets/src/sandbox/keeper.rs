@@ -203,7 +203,8 @@ fn pidfd(pid: Pid) -> Option<OwnedFd> {
 fn close_all_but(kept: &[RawFd]) {
     for fd in procfs::numbers("/proc/self/fd") {
         if fd != libc::STDERR_FILENO && !kept.contains(&fd) {
-            // SAFETY: the processes that call this never return, so the owners of these descriptors never use them again.
+            // SAFETY: the processes that call this never return, so the owners of these descriptors never use
+            // them again.
             unsafe { libc::close(fd) };
         }
     }

@@ -192,7 +192,8 @@ fn limit_rights(read_as_root: bool) -> io::Result<()> {
     let mut header = [VERSION_3, 0];
     // Effective, permitted and inheritable, for the low and then the high 32 capabilities.
     let mut sets = [[0u32; 3]; 2];
-    // SAFETY: the arrays have the layout and size that version 3 of these calls reads and writes; prctl takes no pointer.
+    // SAFETY: the arrays have the layout and size that version 3 of these calls reads and writes; prctl takes
+    // no pointer.
     unsafe {
         for capability in (0..64).filter(|capability| !KEPT_CAPABILITIES.contains(capability)) {
             libc::prctl(libc::PR_CAPBSET_DROP, libc::c_ulong::from(capability), 0, 0, 0);

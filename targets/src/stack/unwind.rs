@@ -69,7 +69,8 @@ impl Stack {
         Walker { memory, mappings: procfs::mappings(thread), pages, loaded, context, modules }.walk(registers)
     }
 
-    /// If a fault at `address` was a library's copy running off the top of the stack, the frames as far as the one whose
+    /// If a fault at `address` was a library's copy running off the top of the stack, the frames as far as the
+    /// one whose
     /// buffer it was. Such a copy writes in any order, so the return addresses may not show it yet.
     pub(crate) fn overrun(&self, address: u64) -> Option<Vec<Site>> {
         let (destination, holder) = self.destination?;

@@ -113,7 +113,8 @@ impl Supervisor {
         Some(sites)
     }
 
-    /// Whether the thread comes to `address` soon. Its fellow threads stand still meanwhile, so that none hits the trap.
+    /// Whether the thread comes to `address` soon. Its fellow threads stand still meanwhile, so that none hits
+    /// the trap.
     fn reaches(&mut self, tree: Tree, thread: Pid, address: u64) -> Option<bool> {
         let watched = self.trees.get(&tree.0)?;
         let process = watched.tasks.get(&thread)?.process;

@@ -78,7 +78,8 @@ impl Supervisor {
         usage
     }
 
-    /// A runaway loop has a place. Memory that was lost a little at a time has none: the stack shows only the last straw.
+    /// A runaway loop has a place. Memory that was lost a little at a time has none: the stack shows only the
+    /// last straw.
     pub(super) fn explain_breach(&mut self, tree: Tree, breach: Breach) -> Fault {
         let mut sites = None;
         if breach.frozen {
