@@ -19,6 +19,8 @@ const FREE_DEPTH: usize = 8;
 /// The most combinations of values that are tried for the fields in one condition.
 const MAX_GUESSES: usize = 1 << 17;
 
+/// Values to try in place of those that some fields have.
+type Guesses = [(ElementId, Value)];
 type Built<T> = Result<T, String>;
 
 pub(super) fn build(
@@ -70,7 +72,7 @@ struct Builder<'p> {
 }
 
 /// The scope, as if some elements had other values.
-struct Sight<'a, 'p>(&'a Scope<'p>, &'a Op, &'a [(ElementId, Value)]);
+struct Sight<'a, 'p>(&'a Scope<'p>, &'a Op, &'a Guesses);
 
 impl Facts for Sight<'_, '_> {
     fn fact(&self, term: &Term) -> Result<Value, Stop> {
@@ -221,7 +223,7 @@ impl<'p> Builder<'p> {
 
     /// The branch that a parser would take by value, given some guesses. A condition that depends on the content is
     /// taken to hold for the `hoped` branch alone.
-    fn selected(&self, op: &'p Op, hoped: Option<u32>, guesses: &[(ElementId, Value)]) -> Option<&'p Op> {
+    fn selected(&self, op: &'p Op, hoped: Option<u32>, guesses: &Guesses) -> Option<&'p Op> {
         let value = Sight(&self.scope, op, guesses).value(op.term.as_ref()?).ok()?;
         let open = |it: &Op| {
             it.condition.as_ref().is_none_or(|test| {
@@ -271,13 +273,7 @@ impl<'p> Builder<'p> {
     }
 
     /// Sets the fields in `term` so that `good` holds, by trying the values that the term and `hints` suggest.
-    fn satisfy(
-        &mut self,
-        op: &Op,
-        term: &Term,
-        hints: &[When],
-        good: &dyn Fn(&Self, &[(ElementId, Value)]) -> bool,
-    ) -> bool {
+    fn satisfy(&mut self, op: &Op, term: &Term, hints: &[When], good: &dyn Fn(&Self, &Guesses) -> bool) -> bool {
         if good(self, &[]) {
             return true;
         }

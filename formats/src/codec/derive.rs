@@ -193,8 +193,11 @@ impl Writer<'_> {
         let offset = |at: usize| self.slots[at].node.source.as_ref().map(|source| source.offset);
         let kept = |run: &Range<usize>| {
             let unchanged = |at: usize| at == index || self.is_as_parsed(at);
-            let in_order =
-                |at| offset(at) < offset(at + 1) || self.slots[at].bits.len() < 8 || self.slots[at].bits.end % 8 > 0;
+            let in_order = |at| {
+                offset(at) < offset(at + 1)
+                    || self.slots[at].bits.len() < 8
+                    || !self.slots[at].bits.end.is_multiple_of(8)
+            };
             run.clone().all(unchanged) && (run.start..run.end - 1).all(in_order)
         };
         let Some(formula) = &op.term else { return self.covered(index).iter().all(kept) };

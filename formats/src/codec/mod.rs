@@ -2,6 +2,7 @@
 
 mod build;
 mod checksum;
+mod container;
 mod derive;
 mod leaf;
 pub(crate) mod number;

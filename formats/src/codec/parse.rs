@@ -1,22 +1,18 @@
-//! Bytes to a tree: extents, containers, trials and limits. `leaf` reads the fields that have no children.
+//! Bytes to a tree: the position, extents and limits. `container` and `leaf` read what lies within an extent.
 
 use super::program::{Op, Program};
-use super::scope::{Mark, Scope};
+use super::scope::Scope;
 use super::term::{Facts, Stop, Term};
-use super::{MAX_DEPTH, message_name, transform};
+use super::{MAX_DEPTH, message_name};
 use midfuzz_core::codec::{MAX_MESSAGE, ParseError, Parsed, Variables};
-use midfuzz_core::format::{Coding, Derive, Expr, Kind, Repeat};
+use midfuzz_core::format::{Derive, Expr, Kind};
 use midfuzz_core::path::{Path, Segment};
 use midfuzz_core::text::quote;
 use midfuzz_core::tree::{Message, Node, Value};
 use midfuzz_core::{Bytes, Name, Side};
 use std::borrow::Cow;
-use std::sync::Arc;
 
 const MAX_NODES: usize = 1 << 22;
-const MAX_EMPTY_ITEMS: usize = 1 << 16;
-/// For all the transforms of one message together.
-const MAX_DECODED: usize = 32 << 20;
 /// Work is one for each byte searched and this much for each element tried.
 const ELEMENT_WORK: usize = 16;
 const FREE_WORK: usize = ELEMENT_WORK << 18;
@@ -32,15 +28,15 @@ pub(super) enum Halt {
 
 pub(super) struct Failure {
     /// From the field outwards.
-    path: Vec<Segment>,
-    offset: usize,
-    reason: Cow<'static, str>,
+    pub(super) path: Vec<Segment>,
+    pub(super) offset: usize,
+    pub(super) reason: Cow<'static, str>,
     /// A limit was passed, so no other branch is tried.
-    fatal: bool,
+    pub(super) fatal: bool,
 }
 
 pub(super) struct Parser<'p> {
-    scope: Scope<'p>,
+    pub(super) scope: Scope<'p>,
     /// The message, or the content of the transform that is being read.
     pub(super) input: Bytes,
     /// In bits.
@@ -50,19 +46,19 @@ pub(super) struct Parser<'p> {
     pub(super) open: bool,
     /// Where the nearest struct starts.
     pub(super) struct_start: usize,
-    notes: Notes,
+    pub(super) notes: Notes,
     depth: usize,
-    trials: usize,
+    pub(super) trials: usize,
     work: usize,
     /// The most bytes, decoded ones too, that have been looked at.
     reach: usize,
-    decoded: usize,
-    empty_items: usize,
+    pub(super) decoded: usize,
+    pub(super) empty_items: usize,
 }
 
 /// What a failed trial must take back, beside nodes and variables.
 #[derive(Clone, Default)]
-struct Notes {
+pub(super) struct Notes {
     name: Option<Name>,
     destructive: bool,
     to_verify: bool,
@@ -111,7 +107,7 @@ pub(super) fn parse(program: &Program, variables: &mut Variables, from: Side, in
     Parsed::Unfit(ParseError { path, offset: failure.offset, reason: failure.reason.into() })
 }
 
-struct Sight<'a, 'p>(&'a Parser<'p>, &'a Op);
+pub(super) struct Sight<'a, 'p>(&'a Parser<'p>, &'a Op);
 
 impl Facts for Sight<'_, '_> {
     fn fact(&self, term: &Term) -> Result<Value, Stop> {
@@ -137,7 +133,7 @@ impl<'p> Parser<'p> {
         Halt::Unfit(Box::new(Failure { path: Vec::new(), offset: self.at / 8, reason: reason.into(), fatal: false }))
     }
 
-    fn limit(&self, reason: String) -> Halt {
+    pub(super) fn limit(&self, reason: String) -> Halt {
         Halt::Unfit(Box::new(Failure { path: Vec::new(), offset: self.at / 8, reason: reason.into(), fatal: true }))
     }
 
@@ -168,7 +164,7 @@ impl<'p> Parser<'p> {
         }
     }
 
-    fn at_end(&self) -> Result<bool, Halt> {
+    pub(super) fn at_end(&self) -> Result<bool, Halt> {
         let ended = self.at == self.end * 8;
         if ended && self.open { Err(Halt::More(self.end + 1)) } else { Ok(ended) }
     }
@@ -183,14 +179,14 @@ impl<'p> Parser<'p> {
         Ok(rest.starts_with(bytes))
     }
 
-    fn skip(&mut self, bytes: &[u8]) -> Result<bool, Halt> {
+    pub(super) fn skip(&mut self, bytes: &[u8]) -> Result<bool, Halt> {
         let seen = self.sees(bytes)?;
         self.at += usize::from(seen) * 8 * bytes.len();
         Ok(seen)
     }
 
     /// Keeps the time taken in proportion to the bytes looked at, whatever the trials do.
-    fn spend(&mut self, work: usize, ahead: usize) -> Result<(), Halt> {
+    pub(super) fn spend(&mut self, work: usize, ahead: usize) -> Result<(), Halt> {
         self.work += work;
         self.reach = self.reach.max(self.at / 8 + ahead);
         if self.work
@@ -203,7 +199,7 @@ impl<'p> Parser<'p> {
         Ok(())
     }
 
-    fn ask<T>(&self, op: &Op, question: impl FnOnce(Sight) -> Result<T, Stop>) -> Result<T, Halt> {
+    pub(super) fn ask<T>(&self, op: &Op, question: impl FnOnce(Sight) -> Result<T, Stop>) -> Result<T, Halt> {
         question(Sight(self, op)).map_err(|stop| match stop {
             Stop::More(at_least) => Halt::More(at_least),
             Stop::Bad(why) => self.unfit(why),
@@ -214,11 +210,11 @@ impl<'p> Parser<'p> {
     }
 
     /// True if there is no test.
-    fn holds(&self, op: &Op, test: &Option<Term>) -> Result<bool, Halt> {
+    pub(super) fn holds(&self, op: &Op, test: &Option<Term>) -> Result<bool, Halt> {
         test.as_ref().map_or(Ok(true), |test| self.ask(op, |facts| facts.holds(test)))
     }
 
-    fn amount(&self, op: &Op, term: &Term, what: &str) -> Result<usize, Halt> {
+    pub(super) fn amount(&self, op: &Op, term: &Term, what: &str) -> Result<usize, Halt> {
         match self.ask(op, |facts| facts.int(term))? {
             amount if amount < 0 => Err(self.unfit(format!("the {what} is {amount}"))),
             amount => Ok(amount.try_into().unwrap_or(usize::MAX)),
@@ -254,7 +250,7 @@ impl<'p> Parser<'p> {
         }
     }
 
-    fn node(&mut self, op: &'p Op) -> Result<Node, Halt> {
+    pub(super) fn node(&mut self, op: &'p Op) -> Result<Node, Halt> {
         self.spend(ELEMENT_WORK, 0)?;
         self.notes.nodes += 1;
         if self.depth >= MAX_DEPTH || self.notes.nodes > MAX_NODES {
@@ -290,187 +286,5 @@ impl<'p> Parser<'p> {
             self.notes.name = self.notes.name.take().or_else(|| message_name(&node));
         }
         Ok(node)
-    }
-
-    /// Parses one more child of the node that started at `mark`.
-    fn child(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
-        let node = self.node(op).map_err(|halt| self.inside(op, mark, halt))?;
-        self.scope.push(node);
-        Ok(())
-    }
-
-    fn inside(&self, op: &Op, mark: Mark, mut halt: Halt) -> Halt {
-        if let Halt::Unfit(failure) = &mut halt
-            && !matches!(op.element.kind, Kind::Choice { inline: true, .. } | Kind::Check(_) | Kind::Set { .. })
-        {
-            let nth = self.scope.nodes[mark.nodes..].iter().filter(|node| *node.name() == op.field.name).count() as u32;
-            failure.path.push(Segment { name: op.field.name.clone(), nth });
-        }
-        halt
-    }
-
-    /// Runs `attempt`. If the bytes do not fit, nothing has changed and the answer says why.
-    fn trial(&mut self, attempt: impl FnOnce(&mut Self) -> Result<(), Halt>) -> Result<Option<Box<Failure>>, Halt> {
-        let (mark, before) = (self.scope.mark(), (self.at, self.notes.clone(), self.scope.variables.clone()));
-        self.trials += 1;
-        let outcome = attempt(self);
-        self.trials -= 1;
-        match outcome {
-            Err(Halt::Unfit(failure)) if !failure.fatal => {
-                self.scope.close(mark);
-                (self.at, self.notes, self.scope.variables) = before;
-                Ok(Some(failure))
-            }
-            Err(Halt::Short(at_least)) => Err(Halt::More(at_least)),
-            outcome => outcome.map(|()| None),
-        }
-    }
-
-    /// Adds to a wait the bits that must come after what is waited for. In a trial they may never come.
-    fn and_then(&self, halt: Halt, bits: impl FnOnce() -> usize) -> Halt {
-        match halt {
-            Halt::Short(at_least) if self.trials == 0 => Halt::Short(at_least.saturating_add(bits() / 8)),
-            halt => halt,
-        }
-    }
-
-    fn container(&mut self, op: &'p Op) -> Result<Value, Halt> {
-        let (mark, outer) = (self.scope.mark(), self.struct_start);
-        let outcome = match &op.element.kind {
-            Kind::Repeat(repeat) => self.repeat(op, repeat, mark),
-            Kind::Choice { .. } => self.choice(op, mark),
-            Kind::Transform { coding, .. } => self.transform(op, *coding, mark),
-            Kind::Optional { .. } => self.optional(op, mark),
-            _ => {
-                self.struct_start = self.at / 8;
-                self.fields(op, mark)
-            }
-        };
-        self.struct_start = outer;
-        let children = self.scope.close(mark);
-        outcome.map(|()| Value::Children(Arc::new(children)))
-    }
-
-    fn fields(&mut self, parent: &'p Op, mark: Mark) -> Result<(), Halt> {
-        let mut fields = self.scope.program.children(parent);
-        while let Some(op) = fields.next() {
-            if !self.holds(op, &op.condition).map_err(|halt| self.inside(op, mark, halt))? {
-                self.scope.bindings.bind(op, None);
-                continue;
-            }
-            match (&op.element.kind, &op.term) {
-                (Kind::Set { variable, .. }, Some(value)) => {
-                    let value = self.ask(op, |facts| facts.value(value))?;
-                    self.scope.variables.set(variable, value);
-                }
-                (Kind::Check(_), test) if self.holds(op, test)? => {}
-                (Kind::Check(_), _) => return Err(self.unfit(format!("`{}` does not hold", op.field.name))),
-                _ => self.child(op, mark).map_err(|halt| {
-                    let later = fields.clone().filter(|later| later.condition.is_none());
-                    self.and_then(halt, || later.fold(0, |sum: usize, later| sum.saturating_add(later.least_bits)))
-                })?,
-            }
-        }
-        Ok(())
-    }
-
-    fn optional(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
-        if op.term.is_none() && !self.at_end()? {
-            self.trial(|parser| parser.fields(op, mark))?;
-        } else if op.term.is_some() && self.holds(op, &op.term)? {
-            self.fields(op, mark)?;
-        }
-        Ok(())
-    }
-
-    fn choice(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
-        let selector = op.term.as_ref().map(|on| self.ask(op, |facts| facts.value(on))).transpose()?;
-        let mut farthest: Option<Box<Failure>> = None;
-        for (index, branch) in self.scope.program.children(op).enumerate() {
-            if selector.as_ref().is_some_and(|value| !op.takes(index, value))
-                || !self.holds(branch, &branch.condition)?
-            {
-                continue;
-            }
-            if selector.is_some() {
-                return self.child(branch, mark);
-            }
-            let Some(failure) = self.trial(|parser| parser.child(branch, mark))? else { return Ok(()) };
-            if failure.offset > self.at / 8 && farthest.as_deref().is_none_or(|best| best.offset < failure.offset) {
-                farthest = Some(failure);
-            }
-        }
-        Err(match (farthest, selector) {
-            (Some(failure), _) => Halt::Unfit(failure),
-            (_, Some(Value::Int(value))) => self.unfit(format!("no branch is for {value}")),
-            (_, Some(Value::Bytes(bytes))) => self.unfit(format!("no branch is for {}", quote(&bytes, 32))),
-            _ => self.unfit(format!("no branch fits {}", quote(&self.rest()[..self.rest().len().min(1)], 1))),
-        })
-    }
-
-    fn repeat(&mut self, op: &'p Op, repeat: &Repeat, mark: Mark) -> Result<(), Halt> {
-        let item = &self.scope.program.ops[self.scope.program.groups[repeat.group][0]];
-        let count = op.term.as_ref().map(|count| self.amount(op, count, "count")).transpose()?;
-        let (stated, unbound) =
-            (count.is_some() || op.last.is_some() || op.delimiter().is_some(), self.scope.bindings.mark());
-        for nth in 0..count.unwrap_or(usize::MAX) {
-            let (start, separator) = (self.at, repeat.separator.as_ref().filter(|_| nth > 0 || repeat.leading));
-            let ended = match (op.delimiter(), separator) {
-                (Some(end), _) if self.skip(end)? => true,
-                (_, Some(separator)) if !stated => !self.sees(separator)?,
-                _ => !stated && self.at_end()?,
-            };
-            let next = |parser: &mut Self| match separator {
-                Some(separator) if !parser.skip(separator)? => {
-                    Err(parser.unfit(format!("expected {}", quote(separator, 16))))
-                }
-                _ => parser.child(item, mark),
-            };
-            if ended || (repeat.trial && self.trial(next)?.is_some()) {
-                break;
-            } else if !repeat.trial {
-                let later = count.map_or(0, |count| count - nth - 1);
-                next(self).map_err(|halt| self.and_then(halt, || later.saturating_mul(item.least_bits)))?;
-            }
-            if op.last.is_some() && self.holds(op, &op.last)? {
-                break;
-            }
-            self.scope.bindings.undo(unbound);
-            // An empty item would come again for ever, unless a count or a separator stops it.
-            if self.at == start && count.is_none() && repeat.separator.is_none() {
-                self.scope.nodes.pop();
-                return if stated { Err(self.unfit("an item is empty, so the items never end")) } else { Ok(()) };
-            }
-            self.empty_items += usize::from(self.at == start);
-            if self.empty_items > MAX_EMPTY_ITEMS {
-                return Err(self.limit(format!("the message passes the limit of {MAX_EMPTY_ITEMS} empty items")));
-            }
-        }
-        Ok(())
-    }
-
-    fn transform(&mut self, op: &'p Op, coding: Coding, mark: Mark) -> Result<(), Halt> {
-        let (start, coded, name) = (self.byte()?, self.take_rest()?, transform::name(coding));
-        self.at = start * 8;
-        self.spend(coded.len(), coded.len())?;
-        let content = transform::decode(coding, &coded, MAX_DECODED - self.decoded);
-        let content = content.map_err(|why| self.unfit(format!("it is not {name}: {why}")))?;
-        self.decoded += content.len();
-        if self.decoded > MAX_DECODED {
-            return Err(self.limit(format!("the decoded content passes the limit of {} MiB", MAX_DECODED >> 20)));
-        }
-        let outer = (std::mem::replace(&mut self.input, content.into()), self.end);
-        (self.at, self.end, self.struct_start) = (0, self.input.len(), 0);
-        let mut outcome = self.fields(op, mark).and_then(|()| match self.rest().len() {
-            0 => Ok(()),
-            left => Err(self.unfit(format!("{left} bytes are left over"))),
-        });
-        (self.input, self.end) = outer;
-        self.at = self.end * 8;
-        if let Err(Halt::Unfit(failure)) = &mut outcome {
-            failure.reason = format!("{} (at byte {} of the {name} content)", failure.reason, failure.offset).into();
-            failure.offset = start;
-        }
-        outcome
     }
 }

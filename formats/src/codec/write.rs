@@ -5,7 +5,7 @@ use super::scope::Bindings;
 use super::{number, transform};
 use midfuzz_core::codec::{EditError, MAX_MESSAGE};
 use midfuzz_core::field::Role;
-use midfuzz_core::format::{Coding, Kind, Wire};
+use midfuzz_core::format::{Coding, Extent, Kind, Wire};
 use midfuzz_core::path::{Path, Segment};
 use midfuzz_core::tree::{Hold, Message, Node, Value};
 use std::collections::HashMap;
@@ -187,7 +187,10 @@ impl<'a> Writer<'a> {
             (Hold::Raw(bytes), ..) if bytes.is_empty() => start = out.at(),
             (Hold::Raw(bytes), ..) => out.whole().extend_from_slice(bytes),
             (_, Kind::Int { wire: Wire::Fixed { bits, .. }, .. }, Value::Int(_)) => {
-                start = out.at();
+                // A field that lay on whole bytes stays on them when an edit unsettles the bit fields before it.
+                if node.source.as_ref().is_none_or(|source| 8 * source.bytes.len() != *bits as usize) {
+                    start = out.at();
+                }
                 let end = start + *bits as usize;
                 out.bytes.resize(end.div_ceil(8), 0);
                 out.spare = 8 * out.bytes.len() - end;
@@ -196,19 +199,26 @@ impl<'a> Writer<'a> {
             }
             (_, Kind::Transform { coding, .. }, Value::Children(_)) => self.write_transform(index, *coding, coded)?,
             (_, kind, Value::Children(_)) => {
+                if op.element.extent != Extent::Natural {
+                    out.whole();
+                }
                 start = out.at();
+                let (children, ragged) = (slot.children.clone(), !start.is_multiple_of(8));
                 let struct_start = if matches!(kind, Kind::Struct(_)) { start / 8 } else { struct_start };
                 let (separator, mut separate) = match kind {
                     Kind::Repeat(repeat) => (repeat.separator.as_ref(), repeat.leading),
                     _ => (None, false),
                 };
-                for child in slot.children.clone() {
+                for child in children.clone() {
                     if let Some(separator) = separator.filter(|_| !self.slots[child].is_blank())
                         && std::mem::replace(&mut separate, true)
                     {
                         self.buffers[buffer].whole().extend_from_slice(separator);
                     }
                     self.write(child, struct_start, coded)?;
+                }
+                if ragged && !children.is_empty() {
+                    start = self.slots[children.start].bits.start;
                 }
                 op.delimiter().into_iter().for_each(|end| self.buffers[buffer].whole().extend_from_slice(end));
             }

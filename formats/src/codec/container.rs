@@ -1,0 +1,200 @@
+//! Reading the fields that have children, and the trials that some of them make.
+
+use super::parse::{Failure, Halt, Parser};
+use super::program::Op;
+use super::scope::Mark;
+use super::term::Facts;
+use super::transform;
+use midfuzz_core::format::{Coding, Kind, Repeat};
+use midfuzz_core::path::Segment;
+use midfuzz_core::text::quote;
+use midfuzz_core::tree::Value;
+use std::sync::Arc;
+
+const MAX_EMPTY_ITEMS: usize = 1 << 16;
+/// For all the transforms of one message together.
+const MAX_DECODED: usize = 32 << 20;
+
+impl<'p> Parser<'p> {
+    /// Parses one more child of the node that started at `mark`.
+    fn child(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
+        let node = self.node(op).map_err(|halt| self.inside(op, mark, halt))?;
+        self.scope.push(node);
+        Ok(())
+    }
+
+    fn inside(&self, op: &Op, mark: Mark, mut halt: Halt) -> Halt {
+        if let Halt::Unfit(failure) = &mut halt
+            && !matches!(op.element.kind, Kind::Choice { inline: true, .. } | Kind::Check(_) | Kind::Set { .. })
+        {
+            let nth = self.scope.nodes[mark.nodes..].iter().filter(|node| *node.name() == op.field.name).count() as u32;
+            failure.path.push(Segment { name: op.field.name.clone(), nth });
+        }
+        halt
+    }
+
+    /// Runs `attempt`. If the bytes do not fit, nothing has changed and the answer says why.
+    fn trial(&mut self, attempt: impl FnOnce(&mut Self) -> Result<(), Halt>) -> Result<Option<Box<Failure>>, Halt> {
+        let (mark, before) = (self.scope.mark(), (self.at, self.notes.clone(), self.scope.variables.clone()));
+        self.trials += 1;
+        let outcome = attempt(self);
+        self.trials -= 1;
+        match outcome {
+            Err(Halt::Unfit(failure)) if !failure.fatal => {
+                self.scope.close(mark);
+                (self.at, self.notes, self.scope.variables) = before;
+                Ok(Some(failure))
+            }
+            Err(Halt::Short(at_least)) => Err(Halt::More(at_least)),
+            outcome => outcome.map(|()| None),
+        }
+    }
+
+    /// Adds to a wait the bits that must come after what is waited for. In a trial they may never come.
+    fn and_then(&self, halt: Halt, bits: impl FnOnce() -> usize) -> Halt {
+        match halt {
+            Halt::Short(at_least) if self.trials == 0 => Halt::Short(at_least.saturating_add(bits() / 8)),
+            halt => halt,
+        }
+    }
+
+    pub(super) fn container(&mut self, op: &'p Op) -> Result<Value, Halt> {
+        let (mark, outer) = (self.scope.mark(), self.struct_start);
+        let outcome = match &op.element.kind {
+            Kind::Repeat(repeat) => self.repeat(op, repeat, mark),
+            Kind::Choice { .. } => self.choice(op, mark),
+            Kind::Transform { coding, .. } => self.transform(op, *coding, mark),
+            Kind::Optional { .. } => self.optional(op, mark),
+            _ => {
+                self.struct_start = self.at / 8;
+                self.fields(op, mark)
+            }
+        };
+        self.struct_start = outer;
+        let children = self.scope.close(mark);
+        outcome.map(|()| Value::Children(Arc::new(children)))
+    }
+
+    fn fields(&mut self, parent: &'p Op, mark: Mark) -> Result<(), Halt> {
+        let mut fields = self.scope.program.children(parent);
+        while let Some(op) = fields.next() {
+            if !self.holds(op, &op.condition).map_err(|halt| self.inside(op, mark, halt))? {
+                self.scope.bindings.bind(op, None);
+                continue;
+            }
+            match (&op.element.kind, &op.term) {
+                (Kind::Set { variable, .. }, Some(value)) => {
+                    let value = self.ask(op, |facts| facts.value(value))?;
+                    self.scope.variables.set(variable, value);
+                }
+                (Kind::Check(_), test) if self.holds(op, test)? => {}
+                (Kind::Check(_), _) => return Err(self.unfit(format!("`{}` does not hold", op.field.name))),
+                _ => self.child(op, mark).map_err(|halt| {
+                    let later = fields.clone().filter(|later| later.condition.is_none());
+                    self.and_then(halt, || later.fold(0, |sum: usize, later| sum.saturating_add(later.least_bits)))
+                })?,
+            }
+        }
+        Ok(())
+    }
+
+    fn optional(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
+        if op.term.is_none() && !self.at_end()? {
+            self.trial(|parser| parser.fields(op, mark))?;
+        } else if op.term.is_some() && self.holds(op, &op.term)? {
+            self.fields(op, mark)?;
+        }
+        Ok(())
+    }
+
+    fn choice(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
+        let selector = op.term.as_ref().map(|on| self.ask(op, |facts| facts.value(on))).transpose()?;
+        let mut farthest: Option<Box<Failure>> = None;
+        for (index, branch) in self.scope.program.children(op).enumerate() {
+            if selector.as_ref().is_some_and(|value| !op.takes(index, value))
+                || !self.holds(branch, &branch.condition)?
+            {
+                continue;
+            }
+            if selector.is_some() {
+                return self.child(branch, mark);
+            }
+            let Some(failure) = self.trial(|parser| parser.child(branch, mark))? else { return Ok(()) };
+            if failure.offset > self.at / 8 && farthest.as_deref().is_none_or(|best| best.offset < failure.offset) {
+                farthest = Some(failure);
+            }
+        }
+        Err(match (farthest, selector) {
+            (Some(failure), _) => Halt::Unfit(failure),
+            (_, Some(Value::Int(value))) => self.unfit(format!("no branch is for {value}")),
+            (_, Some(Value::Bytes(bytes))) => self.unfit(format!("no branch is for {}", quote(&bytes, 32))),
+            _ => self.unfit(format!("no branch fits {}", quote(&self.rest()[..self.rest().len().min(1)], 1))),
+        })
+    }
+
+    fn repeat(&mut self, op: &'p Op, repeat: &Repeat, mark: Mark) -> Result<(), Halt> {
+        let item = &self.scope.program.ops[self.scope.program.groups[repeat.group][0]];
+        let count = op.term.as_ref().map(|count| self.amount(op, count, "count")).transpose()?;
+        let (stated, unbound) =
+            (count.is_some() || op.last.is_some() || op.delimiter().is_some(), self.scope.bindings.mark());
+        for nth in 0..count.unwrap_or(usize::MAX) {
+            let (start, separator) = (self.at, repeat.separator.as_ref().filter(|_| nth > 0 || repeat.leading));
+            let ended = match (op.delimiter(), separator) {
+                (Some(end), _) if self.skip(end)? => true,
+                (_, Some(separator)) if !stated => !self.sees(separator)?,
+                _ => !stated && self.at_end()?,
+            };
+            let next = |parser: &mut Self| match separator {
+                Some(separator) if !parser.skip(separator)? => {
+                    Err(parser.unfit(format!("expected {}", quote(separator, 16))))
+                }
+                _ => parser.child(item, mark),
+            };
+            if ended || (repeat.trial && self.trial(next)?.is_some()) {
+                break;
+            } else if !repeat.trial {
+                let later = count.map_or(0, |count| count - nth - 1);
+                next(self).map_err(|halt| self.and_then(halt, || later.saturating_mul(item.least_bits)))?;
+            }
+            if op.last.is_some() && self.holds(op, &op.last)? {
+                break;
+            }
+            self.scope.bindings.undo(unbound);
+            // An empty item would come again for ever, unless a count or a separator stops it.
+            if self.at == start && count.is_none() && repeat.separator.is_none() {
+                self.scope.nodes.pop();
+                return if stated { Err(self.unfit("an item is empty, so the items never end")) } else { Ok(()) };
+            }
+            self.empty_items += usize::from(self.at == start);
+            if self.empty_items > MAX_EMPTY_ITEMS {
+                return Err(self.limit(format!("the message passes the limit of {MAX_EMPTY_ITEMS} empty items")));
+            }
+        }
+        Ok(())
+    }
+
+    fn transform(&mut self, op: &'p Op, coding: Coding, mark: Mark) -> Result<(), Halt> {
+        let (start, coded, name) = (self.byte()?, self.take_rest()?, transform::name(coding));
+        self.at = start * 8;
+        self.spend(coded.len(), coded.len())?;
+        let content = transform::decode(coding, &coded, MAX_DECODED - self.decoded);
+        let content = content.map_err(|why| self.unfit(format!("it is not {name}: {why}")))?;
+        self.decoded += content.len();
+        if self.decoded > MAX_DECODED {
+            return Err(self.limit(format!("the decoded content passes the limit of {} MiB", MAX_DECODED >> 20)));
+        }
+        let outer = (std::mem::replace(&mut self.input, content.into()), self.end);
+        (self.at, self.end, self.struct_start) = (0, self.input.len(), 0);
+        let mut outcome = self.fields(op, mark).and_then(|()| match self.rest().len() {
+            0 => Ok(()),
+            left => Err(self.unfit(format!("{left} bytes are left over"))),
+        });
+        (self.input, self.end) = outer;
+        self.at = self.end * 8;
+        if let Err(Halt::Unfit(failure)) = &mut outcome {
+            failure.reason = format!("{} (at byte {} of the {name} content)", failure.reason, failure.offset).into();
+            failure.offset = start;
+        }
+        outcome
+    }
+}
