@@ -163,7 +163,7 @@ impl Default for Timeouts {
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits { memory: Some(2 << 30), descriptors: Some(1024), processes: Some(256) }
+        Limits { memory: Some(2 << 30), descriptors: Some(1000), processes: Some(256) }
     }
 }
 

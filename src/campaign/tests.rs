@@ -98,7 +98,7 @@ fn every_key_is_read_and_scalars_keep_their_spelling() {
         "dictionary": ["on", r"\x00\xff"], "fail_on": {"replies": ["root:x"], "logs": ["panic"]},
         "destructive": true, "pack": 4, "skip_known_faults": false, "leaks": false,
         "known": [{"signature": "1234e567", "note": null}, {"signature": "abc", "note": "later"}],
-        "timeouts": timeouts, "limits": {"memory": 3u64 << 29, "descriptors": 1024, "processes": null},
+        "timeouts": timeouts, "limits": {"memory": 3u64 << 29, "descriptors": 1000, "processes": null},
     });
     for (key, value) in expected.as_object().unwrap() {
         assert_eq!(&stored(&campaign)[key], value, "{key}");

@@ -44,7 +44,7 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("out", "The run folder. One that exists is never overwritten.", " run"),
     ("timeouts", "The wait for a reply is derived from the baseline unless it is given.",
         "\n  start: 30s\n  reply: auto\n  hang: 3s\n  settle: 1s"),
-    ("limits", "A target that uses more fails the case.", "\n  memory: 2GB\n  descriptors: 1024\n  processes: 256"),
+    ("limits", "A target that uses more fails the case.", "\n  memory: 2GB\n  descriptors: 1000\n  processes: 256"),
     ("device", "Commands for a target that midfuzz cannot see.",
         "\n  health: ./is-alive\n  restart: ./power-cycle\n  reset: ./clear-state\n  log: ./print-log"),
     ("rate", "At most this many cases a second.", " 20"),

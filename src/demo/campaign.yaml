@@ -19,7 +19,7 @@ fail_on:
 timeouts:
   hang: 500ms
 limits:
-  memory: 128MB
+  memory: 32MB
 
 # The plan takes turns over all fields, so its start is enough here. Leave this out to run all of it.
 cases: 2000

@@ -126,6 +126,7 @@ impl Rig {
         };
         rig.stand_for_clients()?;
         rig.place_target()?;
+        rig.write_files()?;
         Ok(rig)
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Halt, Result, Rig};
 use crate::baseline::Rest;
-use crate::campaign::Command;
+use crate::campaign::{Client, Command};
 use crate::worker::Ran;
 use midfuzz_core::finding::Symptom;
 use midfuzz_targets::{Activity, Exit, Launch, Tree, Usage, Watch, sandbox};
@@ -76,13 +76,8 @@ impl Rig {
         if !self.own_network {
             self.place_target()?;
         }
+        self.write_files()?;
         let (campaign, places) = (&self.campaign, &self.target_places);
-        sandbox::empty_dir(&places.dir)?;
-        for (name, text) in &campaign.files {
-            let path = places.dir.join(name);
-            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            std::fs::write(path, places.expand(text))?;
-        }
         let mut launch = Launch::new(command.expand(places), campaign.folder.clone(), Watch::Daemon);
         launch.env = campaign.env.iter().map(|(name, value)| (name.clone(), places.expand(value))).collect();
         launch.leaks = self.leak_check;
@@ -93,6 +88,23 @@ impl Rig {
             return Err(Halt::Broken(error.to_string()));
         }
         self.target.tree = Some(tree);
+        Ok(())
+    }
+
+    /// Fills `{dir}` anew. A file that a client names and the target does not gets the client's ports.
+    pub(super) fn write_files(&self) -> Result<()> {
+        let campaign = &self.campaign;
+        sandbox::empty_dir(&self.target_places.dir)?;
+        for (name, text) in &campaign.files {
+            let names_it =
+                |command: &Command| command.words().iter().any(|word| word.contains(&format!("{{dir}}/{name}")));
+            let for_client = campaign.clients.iter().flat_map(Client::commands).any(names_it);
+            let for_client = for_client && !campaign.target.as_ref().is_some_and(names_it);
+            let places = if for_client { &self.client_places } else { &self.target_places };
+            let path = places.dir.join(name);
+            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            std::fs::write(path, places.expand(text))?;
+        }
         Ok(())
     }
 

@@ -95,6 +95,7 @@ fn jobs(campaign: &Campaign) -> usize {
 fn describe(setup: &Setup) -> RunInfo {
     let campaign = &setup.campaign;
     let live = setup.baselines.iter().find(|baseline| baseline.drive == Drive::Live);
+    let chart_name = campaign.statechart.as_deref().or(campaign.format.as_deref());
     let telling = live.or(setup.baselines.first());
     RunInfo {
         version: env!("CARGO_PKG_VERSION").into(),
@@ -107,7 +108,7 @@ fn describe(setup: &Setup) -> RunInfo {
             .collect(),
         connect: campaign.connect.iter().map(ToString::to_string).collect(),
         format: setup.format.name().to_string(),
-        statechart: setup.chart.as_ref().and(campaign.statechart.clone().or(campaign.format.clone())),
+        statechart: setup.chart.as_ref().and(chart_name.map(|name| name.rsplit('/').next().unwrap_or(name).to_owned())),
         drive: telling.map(|baseline| baseline.drive.to_string()).unwrap_or_default(),
         drive_reason: telling.map(|baseline| baseline.reason.clone()).unwrap_or_default(),
         seed: campaign.seed.unwrap_or_default(),

@@ -2,7 +2,7 @@
 //!
 //! The rule is narrow, so that a second fault in the same field is not hidden: a case is left out only when several
 //! like it have given one finding and none like it has passed. Alike means the same field, and either the same
-//! algorithm or a value at least as long.
+//! algorithm or a value at least as great.
 
 use midfuzz_core::Name;
 use midfuzz_core::case::{Case, Change, Edit};
@@ -10,11 +10,10 @@ use midfuzz_core::finding::{Finding, Kind};
 use midfuzz_core::path::Path;
 use std::collections::HashMap;
 
-/// What a kind of case may cost before it is left out. Numbers differ more from each other than long values do.
-const BUDGET: u32 = 8;
-const NUMBER_BUDGET: u32 = 64;
-/// A hang or a late failure costs as much as this many prompt ones.
-const SLOW: u32 = 4;
+/// What a kind of case may cost before it is left out.
+const BUDGET: u32 = 64;
+/// The cost of a hang, a passed limit or a late failure.
+const SLOW: u32 = 32;
 
 #[derive(Default)]
 pub(super) struct Skipper {
@@ -41,21 +40,27 @@ impl Streak {
         Streak { signature: finding.symptom.signature.clone(), title: finding.title.clone(), cost: 0 }
     }
 
-    fn add(&mut self, finding: &Finding) {
+    fn add(&mut self, edit: &Edit, finding: &Finding) {
         if self.signature != finding.symptom.signature {
             *self = Streak::of(finding);
         }
         let slow = matches!(finding.symptom.kind, Kind::Hang | Kind::Resource) || finding.delay_millis > 0;
-        self.cost += if slow { SLOW } else { 1 };
+        self.cost += if slow { SLOW } else { cost(edit) };
     }
 }
 
-/// The length of the value that an edit writes.
-fn length(edit: &Edit) -> Option<usize> {
+/// The length of the bytes that an edit writes, or the number.
+fn size(edit: &Edit) -> Option<usize> {
     match &edit.change {
         Change::Bytes(blob) | Change::Raw(blob) | Change::Splice { insert: blob, .. } => Some(blob.len()),
+        Change::Int(number) => usize::try_from(*number).ok(),
         _ => None,
     }
+}
+
+/// What one prompt failure costs, out of `BUDGET`. Numbers differ more from each other than long values do.
+fn cost(edit: &Edit) -> u32 {
+    if matches!(edit.change, Change::Bytes(_) | Change::Raw(_) | Change::Splice { .. }) { 8 } else { 1 }
 }
 
 impl Skipper {
@@ -69,12 +74,12 @@ impl Skipper {
         let ([edit], 1, 1..) = (&case.edits[..], finding.reproducer.len(), finding.reproduced) else { return };
         let field =
             self.fields.entry((case.conversation, edit.step)).or_default().entry(edit.path.clone()).or_default();
-        field.streaks.entry(case.algorithm.clone()).or_insert_with(|| Streak::of(finding)).add(finding);
-        if let Some(length) = length(edit) {
+        field.streaks.entry(case.algorithm.clone()).or_insert_with(|| Streak::of(finding)).add(edit, finding);
+        if let Some(length) = size(edit) {
             let (least, streak) = field.long.get_or_insert_with(|| (length, Streak::of(finding)));
             *least =
                 if streak.signature == finding.symptom.signature { length.min(*least) } else { length.max(*least) };
-            streak.add(finding);
+            streak.add(edit, finding);
         }
     }
 
@@ -83,7 +88,7 @@ impl Skipper {
         let field = self.fields.get_mut(&(case.conversation, edit.step)).and_then(|paths| paths.get_mut(&edit.path));
         if let Some(field) = field {
             field.streaks.remove(&case.algorithm);
-            field.long.take_if(|(least, _)| length(edit).is_some_and(|length| length >= *least));
+            field.long.take_if(|(least, _)| size(edit).is_some_and(|length| length >= *least));
         }
     }
 
@@ -91,10 +96,9 @@ impl Skipper {
     pub(super) fn reason(&self, case: &Case) -> Option<String> {
         let known = |edit: &Edit| {
             let field = self.fields.get(&(case.conversation, edit.step))?.get(&edit.path)?;
-            let budget = if length(edit).is_some() { BUDGET } else { NUMBER_BUDGET };
-            let streak = field.streaks.get(&case.algorithm).filter(|streak| streak.cost >= budget);
+            let streak = field.streaks.get(&case.algorithm).filter(|streak| streak.cost >= BUDGET);
             let long =
-                field.long.as_ref().filter(|(least, streak)| streak.cost >= BUDGET && length(edit) >= Some(*least));
+                field.long.as_ref().filter(|(least, streak)| streak.cost >= BUDGET && size(edit) >= Some(*least));
             streak.or(long.map(|(_, streak)| streak))
         };
         case.edits.iter().find_map(known).map(|streak| format!("cases like it give a known fault: {}", streak.title))
