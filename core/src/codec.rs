@@ -10,6 +10,12 @@ use std::sync::Arc;
 /// The largest message that is parsed or encoded.
 pub const MAX_MESSAGE: usize = 64 << 20;
 
+/// The variable that says which of the target's addresses a channel leads to: 0 for the first, 1 for the second, and
+/// from [`ANNOUNCED`] on for a port that a message has named. Where it is not set, it is 0.
+pub const ENDPOINT: &str = "endpoint";
+/// The endpoint of the first port that a conversation's messages name.
+pub const ANNOUNCED: usize = 1000;
+
 pub trait Codec: Send + Sync {
     /// The variables of a new channel.
     fn start(&self, framing: Framing) -> Variables;

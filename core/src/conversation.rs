@@ -78,7 +78,7 @@ impl Conversation {
             if let Traffic::Open { endpoint, framing } = event.what
                 && channel == lanes.len()
             {
-                let (framer, tracker) = (Framer::new(codec, framing), chart.map(Chart::track));
+                let (framer, tracker) = (Framer::new(codec, framing, endpoint), chart.map(Chart::track));
                 lanes.push(Lane { framer, tracker, place: "start".into(), closed: Vec::new() });
                 conversation.steps.push(Step { micros, channel, by, action: Action::Open { endpoint, framing } });
             }

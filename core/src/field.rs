@@ -95,11 +95,17 @@ pub enum Role {
     Checksum,
     /// Derived by some other expression.
     Computed,
+    /// Data that names a port at which the message's sender waits for another channel: all of it, or one of its bytes.
+    Port,
+    PortHigh,
+    PortLow,
+    /// Data that names the host of such a port, or a part of it.
+    Host,
 }
 
 impl Role {
     /// Whether encoding recomputes the field.
     pub fn is_derived(self) -> bool {
-        !matches!(self, Role::Data | Role::Constant | Role::Selector)
+        matches!(self, Role::Padding | Role::Length | Role::Count | Role::Offset | Role::Checksum | Role::Computed)
     }
 }

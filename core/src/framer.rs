@@ -37,8 +37,12 @@ enum Sender {
 }
 
 impl Framer {
-    pub(crate) fn new(codec: &dyn Codec, framing: Framing) -> Framer {
-        Framer { variables: codec.start(framing), framing, buffers: Default::default() }
+    pub(crate) fn new(codec: &dyn Codec, framing: Framing, endpoint: usize) -> Framer {
+        let mut variables = codec.start(framing);
+        if endpoint > 0 {
+            variables.set(&crate::codec::ENDPOINT.into(), crate::tree::Value::Int(endpoint as i128));
+        }
+        Framer { variables, framing, buffers: Default::default() }
     }
 
     /// How many bytes from this side are not yet part of a message.

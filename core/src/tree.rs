@@ -78,6 +78,18 @@ impl Message {
         Arc::ptr_eq(&self.tree.field, &UNPARSED[0])
     }
 
+    /// The port at which the sender says that it waits for another channel.
+    pub fn announced_port(&self) -> Option<u16> {
+        fn sum(node: &Node) -> Option<i128> {
+            match (node.field.role, &node.value) {
+                (Role::Port | Role::PortLow, Value::Int(value)) => Some(*value),
+                (Role::PortHigh, Value::Int(value)) => Some(value.saturating_mul(256)),
+                _ => node.children().iter().filter_map(sum).reduce(i128::saturating_add),
+            }
+        }
+        sum(&self.tree).and_then(|port| u16::try_from(port).ok()).filter(|port| *port > 0)
+    }
+
     /// The kind of reply: the name, and the value of each integer enum that lies outside any repeat and selects
     /// nothing. So a status code tells two replies apart, and an id or a payload does not.
     pub fn kind(&self) -> String {

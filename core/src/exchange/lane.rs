@@ -81,7 +81,7 @@ impl<'a> Exchange<'a> {
             self.lanes.resize_with(channel + 1, || None);
         }
         self.lanes[channel] = Some(Lane {
-            framer: Framer::new(&*self.script.codec, framing),
+            framer: Framer::new(&*self.script.codec, framing, endpoint),
             tracker: self.script.chart.as_deref().map(|chart| chart.track()),
             closed: [false; 2],
             hung_up: false,
