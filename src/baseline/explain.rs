@@ -69,6 +69,13 @@ pub(super) fn live_fails(rig: &mut Rig, script: &Script, why: &Shortfall, played
     finish(rig, text, played, "use a client that makes the same requests each time, or give `--reset CMD`")
 }
 
+/// Adds to the complaint about a client that did work the first time.
+pub(super) fn worked_once(halt: Halt) -> Halt {
+    let advice = "it worked the first time, so the target may keep something from one conversation to the next; \
+                  `--reset CMD` can undo that";
+    if let Halt::Broken(text) = halt { Halt::Broken(format!("{text}\nnote: {advice}")) } else { halt }
+}
+
 fn finish(rig: &mut Rig, mut text: String, played: &Played, advice: &str) -> Halt {
     for program in &played.study.cast {
         section(&mut text, &format!("the output of `{}`", program.command), &program.output);

@@ -139,7 +139,7 @@ impl Study<'_> {
                 }
                 self.restarts = false;
             }
-            repeated?;
+            repeated.map_err(explain::worked_once)?;
         }
         self.script.expected = self.steadiness.expected();
         Ok(())

@@ -22,6 +22,8 @@ pub(crate) struct Address {
 pub(crate) enum Scheme {
     Tcp,
     Udp,
+    /// The target's standard input and output. It has no host or port.
+    Stdio,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +73,9 @@ fn parse(url: &str) -> std::result::Result<Address, (String, String)> {
     const EXAMPLE: &str = "write it as `tcp://127.0.0.1:{port}`, `udp://127.0.0.1:5353` or `tcp://[::1]:{port}`";
     if let Some(refusal) = places::near_miss(url) {
         return Err(refusal);
+    }
+    if url.trim_end_matches([':', '/']).eq_ignore_ascii_case("stdio") {
+        return Ok(Address { scheme: Scheme::Stdio, ..Address::default() });
     }
     let (scheme, rest) = url.split_once("://").ok_or_else(|| (format!("`{url}` has no scheme"), EXAMPLE.into()))?;
     let scheme = match &*scheme.to_lowercase() {
@@ -126,6 +131,7 @@ impl fmt::Display for Address {
         let scheme = match self.scheme {
             Scheme::Tcp => "tcp",
             Scheme::Udp => "udp",
+            Scheme::Stdio => return f.write_str("stdio://"),
         };
         let (open, close) = if self.host.contains(':') { ("[", "]") } else { ("", "") };
         write!(f, "{scheme}://{open}{}{close}:", self.host)?;

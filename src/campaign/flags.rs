@@ -34,6 +34,21 @@ pub(crate) struct Flags {
     /// Take the conversations of `record` or of an earlier run
     #[arg(long, value_name = "DIR", help_heading = CONVERSATIONS)]
     pub(crate) recording: Option<String>,
+    /// A file to change, or a folder of them; the target reads {file}, or else its standard input
+    #[arg(long, value_name = "FILE", num_args = 1.., help_heading = CONVERSATIONS)]
+    pub(crate) sample: Vec<String>,
+    /// A pcap or pcapng file; each flow is one conversation
+    #[arg(long, value_name = "FILE", num_args = 1.., help_heading = CONVERSATIONS)]
+    pub(crate) capture: Vec<String>,
+    /// The server's port in the captures
+    #[arg(long, value_name = "N", help_heading = CONVERSATIONS)]
+    pub(crate) port: Option<String>,
+    /// To test a client: the real server, whose replies are changed
+    #[arg(long, value_name = "CMD", help_heading = CONVERSATIONS)]
+    pub(crate) server: Option<String>,
+    /// Which side the target is [default: client with --server, else server]
+    #[arg(long, value_name = "server|client", help_heading = TARGET)]
+    pub(crate) role: Option<String>,
     /// The format of the messages; `midfuzz format list` names the built-in ones
     #[arg(long, value_name = "NAME|FILE[#ROOT]", help_heading = CONVERSATIONS)]
     pub(crate) format: Option<String>,
@@ -109,17 +124,27 @@ pub(crate) struct Flags {
 }
 
 impl Flags {
+    /// Whether they name a source of conversations, and so a campaign of their own.
+    pub(crate) fn name_conversations(&self) -> bool {
+        let lists = [&self.client, &self.sample, &self.capture];
+        self.campaign.is_some()
+            || self.recording.is_some()
+            || self.server.is_some()
+            || lists.iter().any(|list| !list.is_empty())
+    }
+
     /// The campaign file, and the flags that were given, under the file's keys.
     pub(super) fn settings(&self) -> (Option<PathBuf>, Setting) {
         // A flag that takes several values also takes a campaign file that follows it.
         let mut file = self.campaign.clone();
-        let [clients, writable] = [&self.client, &self.writable].map(|values| match values.split_last() {
-            Some((last, rest)) if file.is_none() && !rest.is_empty() && names_a_campaign(last) => {
-                file = Some(last.into());
-                rest
-            }
-            _ => values,
-        });
+        let [clients, writable, captures] =
+            [&self.client, &self.writable, &self.capture].map(|values| match values.split_last() {
+                Some((last, rest)) if file.is_none() && !rest.is_empty() && names_a_campaign(last) => {
+                    file = Some(last.into());
+                    rest
+                }
+                _ => values,
+            });
         let test = map([
             one("state", "--state", &self.state),
             one("message", "--message", &self.message),
@@ -139,6 +164,11 @@ impl Flags {
             many("allow_remote", "--allow-remote", &self.allow_remote),
             many("clients", "--client", clients),
             one("recording", "--recording", &self.recording),
+            many("samples", "--sample", &self.sample),
+            many("captures", "--capture", captures),
+            one("capture_port", "--port", &self.port),
+            one("server", "--server", &self.server),
+            one("role", "--role", &self.role),
             one("format", "--format", &self.format),
             one("statechart", "--statechart", &self.statechart),
             one("drive", "--drive", &self.drive),

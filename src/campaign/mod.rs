@@ -11,6 +11,7 @@ mod places;
 mod read;
 mod rules;
 mod setting;
+mod style;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -20,6 +21,7 @@ pub(crate) use address::{Address, Port, Scheme};
 pub(crate) use command::Command;
 pub(crate) use flags::Flags;
 pub(crate) use places::Places;
+pub(crate) use style::Style;
 pub(crate) use write::compose;
 
 use crate::failure::Failure;
@@ -46,6 +48,15 @@ pub(crate) struct Campaign {
     pub(crate) connect: Vec<Address>,
     pub(crate) clients: Vec<Client>,
     pub(crate) recording: Option<PathBuf>,
+    /// Files, or folders of them.
+    pub(crate) samples: Vec<PathBuf>,
+    pub(crate) captures: Vec<PathBuf>,
+    /// The server's port in the captures.
+    pub(crate) capture_port: Option<u16>,
+    /// The real server, for a target that is a client.
+    pub(crate) server: Option<Command>,
+    /// Which side the target is. See `side`.
+    pub(crate) role: Option<midfuzz_core::Side>,
     /// A built-in name, or `FILE[#ROOT]`.
     pub(crate) format: Option<String>,
     /// A built-in name, a file, or `none`.
@@ -176,6 +187,11 @@ impl Default for Campaign {
             connect: vec![Address::default()],
             clients: Vec::new(),
             recording: None,
+            samples: Vec::new(),
+            captures: Vec::new(),
+            capture_port: None,
+            server: None,
+            role: None,
             format: None,
             statechart: None,
             files: BTreeMap::new(),
@@ -263,7 +279,7 @@ impl Campaign {
     /// The greatest N of any `{port+N}`, and each NAME of a `{port:NAME}`.
     pub(crate) fn port_needs(&self) -> (u16, Vec<String>) {
         let Device { health, restart, reset, log } = &self.device;
-        let own = [&self.target, health, restart, reset, log].into_iter().flatten();
+        let own = [&self.target, &self.server, health, restart, reset, log].into_iter().flatten();
         let commands = own.chain(self.clients.iter().flat_map(Client::commands));
         let ports = self.connect.iter().filter_map(|address| match &address.port {
             Port::Template(template) => Some(template),

@@ -1,4 +1,4 @@
-//! The placeholders `{port}`, `{port+N}`, `{port:NAME}` and `{dir}`. All other braces are the user's own.
+//! The placeholders `{port}`, `{port+N}`, `{port:NAME}`, `{dir}` and those for other paths. All other braces are the user's own.
 
 use regex::{Captures, Regex};
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,6 +7,9 @@ use std::sync::LazyLock;
 
 /// The greatest N in `{port+N}`.
 const MAX_OFFSET: u16 = 99;
+
+/// The placeholders that stand for a path which midfuzz provides.
+const PATHS: &[&str] = &["file"];
 
 /// Braces with no brace inside. A `$` before them marks a variable of a shell or of nginx.
 static BRACES: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\$?)\{([^{}]{1,64})\}").expect("a valid pattern"));
@@ -17,6 +20,8 @@ pub(crate) struct Places {
     pub(crate) port: u16,
     pub(crate) ports: BTreeMap<String, u16>,
     pub(crate) dir: PathBuf,
+    /// By the names in `PATHS`.
+    pub(crate) paths: BTreeMap<&'static str, PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +30,7 @@ pub(super) enum Placeholder<'a> {
     Port(u16),
     Named(&'a str),
     Dir,
+    Path(&'a str),
 }
 
 impl Places {
@@ -35,6 +41,7 @@ impl Places {
                 Placeholder::Port(offset) => self.port.checked_add(offset).map(|port| port.to_string()),
                 Placeholder::Named(name) => self.ports.get(name).map(u16::to_string),
                 Placeholder::Dir => Some(self.dir.display().to_string()),
+                Placeholder::Path(name) => self.paths.get(name).map(|path| path.display().to_string()),
             });
             value.unwrap_or_else(|| found[0].to_owned())
         };
@@ -54,6 +61,7 @@ impl<'a> Placeholder<'a> {
         match inside.split_at_checked(5) {
             _ if inside == "port" => Some(Placeholder::Port(0)),
             _ if inside == "dir" => Some(Placeholder::Dir),
+            _ if PATHS.contains(&inside) => Some(Placeholder::Path(inside)),
             Some(("port+", offset)) => {
                 offset.parse().ok().filter(|offset| *offset <= MAX_OFFSET).map(Placeholder::Port)
             }
@@ -67,7 +75,12 @@ impl<'a> Placeholder<'a> {
     }
 
     pub(super) fn is_port(self) -> bool {
-        self != Placeholder::Dir
+        matches!(self, Placeholder::Port(_) | Placeholder::Named(_))
+    }
+
+    /// Whether it tells a program where to listen or to connect.
+    pub(super) fn is_address(self) -> bool {
+        self.is_port()
     }
 }
 
@@ -79,7 +92,7 @@ pub(super) fn near_miss(text: &str) -> Option<(String, String)> {
             return None;
         }
         let head = inside.split(['+', '-', ':']).next()?.trim().to_lowercase();
-        let meant = ["port", "dir"].into_iter().find(|word| strsim::damerau_levenshtein(&head, word) <= 1)?;
+        let meant = ["port", "dir", "file"].into_iter().find(|word| strsim::damerau_levenshtein(&head, word) <= 1)?;
         let help = match meant {
             "port" if inside.contains(['+', '-', ':']) => {
                 format!("write `{{port+N}}` with N up to {MAX_OFFSET}, or `{{port:NAME}}` with letters and digits")
@@ -96,7 +109,7 @@ pub(super) fn port_needs<'a>(texts: impl Iterator<Item = &'a String>) -> (u16, V
         match placeholder {
             Placeholder::Port(offset) => greatest = greatest.max(offset),
             Placeholder::Named(name) => _ = names.insert(name.to_owned()),
-            Placeholder::Dir => {}
+            Placeholder::Dir | Placeholder::Path(_) => {}
         }
     }
     (greatest, names.into_iter().collect())
@@ -108,7 +121,8 @@ mod tests {
 
     #[test]
     fn placeholders_expand_and_other_braces_stay() {
-        let places = Places { port: 4000, ports: [("ctl".into(), 5000)].into(), dir: "/s/{port}".into() };
+        let places =
+            Places { port: 4000, ports: [("ctl".into(), 5000)].into(), dir: "/s/{port}".into(), ..Places::default() };
         assert_eq!(places.expand("{port},{port+2},{port:ctl} {dir}/a"), "4000,4002,5000 /s/{port}/a");
         assert_eq!(places.expand(r#"server { listen {port}; } {"p":{port}}"#), r#"server { listen 4000; } {"p":4000}"#);
         for own in ["{}", "${port}", "{print $1}", r#"{"port":1}"#, "{é漢}", "{port"] {

@@ -5,7 +5,7 @@ use super::{Address, Binding, Campaign, Client, Command, Device, FailOn, Known, 
 use super::{address, dictionary};
 use midfuzz_core::finding::Kind;
 use midfuzz_core::script::{Drive, Pattern};
-use midfuzz_core::{Bytes, path};
+use midfuzz_core::{Bytes, Side, path};
 use midfuzz_testlogic::Aim;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Component, Path, PathBuf};
@@ -15,7 +15,7 @@ pub(super) const KEYS: &[&str] = &[
     "target", "env", "files", "connect", "writable", "allow_remote", "client", "clients", "recording", "format",
     "statechart", "drive", "bindings", "tests", "dictionary", "dictionary_files", "destructive", "pack",
     "skip_known_faults", "fail_on", "leaks", "known", "cases", "time", "seed", "jobs", "out", "timeouts", "limits",
-    "device", "rate",
+    "device", "rate", "samples", "captures", "capture_port", "server", "role",
 ];
 
 const MAX_JOBS: u64 = 1024;
@@ -40,6 +40,11 @@ pub(super) fn campaign(settings: &Setting, folder: PathBuf, current: &Path) -> R
         allow_remote: keys.each("allow_remote", address::read_host)?,
         clients: clients(&keys)?,
         recording: keys.one("recording", |path| folders.path(path))?,
+        samples: keys.each("samples", |path| folders.path(path))?,
+        captures: keys.each("captures", |path| folders.path(path))?,
+        capture_port: keys.one("capture_port", |port| port.number(1..=u16::MAX.into()))?.map(|port| port as u16),
+        server: keys.one("server", Command::read)?,
+        role: keys.one("role", |role| role.choice(&["server", "client"]))?.map(|at| [Side::Server, Side::Client][at]),
         format: keys.one("format", |name| folders.name_or_path(name))?,
         statechart: keys.one("statechart", |name| folders.name_or_path(name))?,
         drive: keys.one("drive", |drive| drive.choice(&["auto", "live", "replay"]))?.and_then(|at| drives[at]),

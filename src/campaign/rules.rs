@@ -1,8 +1,9 @@
 //! What makes a campaign unsafe or self-contradictory, though each of its settings is well formed.
 
 use super::places::Placeholder;
-use super::{Campaign, Client, Command, Port};
+use super::{Campaign, Client, Command, Port, Style};
 use crate::failure::Failure;
+use midfuzz_core::Side;
 use midfuzz_core::script::Drive;
 
 impl Campaign {
@@ -47,24 +48,53 @@ impl Campaign {
     }
 
     fn check_conversations(&self) -> Result<(), Failure> {
-        if self.clients.is_empty() && self.recording.is_none() {
-            let help = "give `--client 'CMD {port}'`, a program that talks to the target, or `--recording DIR`";
+        let (style, is_live) = (self.style(), !self.clients.is_empty() || self.server.is_some());
+        if !is_live && self.recording.is_none() && self.samples.is_empty() && self.captures.is_empty() {
+            let help = "give `--client 'CMD {port}'`, a program that talks to the target, or `--sample`, `--capture` or `--recording`";
             return Err(self.fault("clients", 0, self.lacks("client or recording"), help));
         }
-        if self.clients.is_empty() && self.drive == Some(Drive::Live) {
+        if !is_live && self.drive == Some(Drive::Live) {
             return Err(self.fault("drive", 0, "the live drive needs a client", "give one, or use the replay drive"));
         }
-        let Some(at) = self.clients.iter().position(|client| !self.tells_the_port(client)) else { return Ok(()) };
+        if self.side() == Side::Client {
+            return self.check_client_target();
+        }
+        if self.server.is_some() {
+            return Err(self.fault(
+                "server",
+                0,
+                "`server` is for a target that is a client",
+                "leave out `role`, or `server`",
+            ));
+        }
+        let bypasses = |client: &Client| !matches!(style, Style::Reader | Style::Stdio) && !self.tells_the_port(client);
+        let Some(at) = self.clients.iter().position(bypasses) else { return Ok(()) };
         let message = format!("the client `{}` has no `{{port}}`, so it would bypass midfuzz", self.clients[at].name);
         let help =
             "write `{port}` where it takes the port to connect to: midfuzz listens there, and passes messages on";
         Err(self.fault("clients", at, message, help))
     }
 
+    fn check_client_target(&self) -> Result<(), Failure> {
+        let (key, message, help) = match &self.target {
+            None => ("role", self.lacks("target"), "a client under test is started for each case: give its command"),
+            Some(_) if !self.clients.is_empty() => {
+                ("clients", "the target is the client here".into(), "leave out the clients, or `server` and `role`")
+            }
+            Some(target) if !self.tells_the_port(&Client { run: vec![target.clone()], ..Client::default() }) => (
+                "target",
+                "the target has no `{port}`, so it would bypass midfuzz".into(),
+                "write `{port}` where it takes the port to connect to",
+            ),
+            Some(_) => return Ok(()),
+        };
+        Err(self.fault(key, 0, message, help))
+    }
+
     /// In its words, or in one of `files`, which it can find only through `{dir}`.
     fn tells_the_port(&self, client: &Client) -> bool {
         let in_files = || self.files.values().flat_map(|text| Placeholder::all(text)).any(Placeholder::is_port);
-        client.commands().flat_map(Command::placeholders).any(|placeholder| placeholder.is_port() || in_files())
+        client.commands().flat_map(Command::placeholders).any(|placeholder| placeholder.is_address() || in_files())
     }
 
     fn lacks(&self, what: &str) -> String {

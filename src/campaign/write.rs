@@ -23,6 +23,11 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("clients", "Each is one conversation. Here {port} is where midfuzz listens.",
         "\n  - mosquitto_pub -h 127.0.0.1 -p {port} -t a/b -m hi -q 1"),
     ("recording", "The conversations of `midfuzz record` or of an earlier run.", " recorded"),
+    ("samples", "Files to change, or folders of them. The target reads {file}, or else its standard input.", " [samples]"),
+    ("captures", "pcap or pcapng files. Each flow is one conversation.", " [session.pcap]"),
+    ("capture_port", "The server's port in the captures.", " 1883"),
+    ("server", "To test a client: the real server. The target then connects to {port}.", " mosquitto -p {port}"),
+    ("role", "Which side the target is: server or client.", " server"),
     ("format", "A name from `midfuzz format list`, or an MFDL file.", " mqtt"),
     ("statechart", "A built-in name, a file, or none.", " none"),
     ("drive", "live runs the client for each case; replay plays its recorded side; auto chooses.", " auto"),
@@ -57,7 +62,8 @@ pub(crate) fn compose(flags: &Flags) -> Result<(PathBuf, String), Failure> {
     let file = file.unwrap_or_else(|| "campaign.yaml".into());
     let (folder, current) = (folder_of(&file)?, current_folder()?);
     let has = |key: &str| given.entries().is_ok_and(|entries| entries.iter().any(|entry| entry.key == key));
-    let whole = (has("target") || has("connect")) && (has("clients") || has("recording"));
+    let whole = (has("target") || has("connect"))
+        && ["clients", "recording", "samples", "captures", "server"].into_iter().any(has);
     if whole {
         Campaign::assemble(None, given.clone(), folder.clone(), &current)?;
     } else {
@@ -83,7 +89,8 @@ pub(crate) fn compose(flags: &Flags) -> Result<(PathBuf, String), Failure> {
 /// Makes a path that was typed in one folder mean the same in another.
 fn rebase(entry: &mut Entry, from: &Path, to: &Path) {
     let named = matches!(&*entry.key, "format" | "statechart");
-    if !named && !matches!(&*entry.key, "writable" | "recording" | "dictionary_files" | "out") {
+    if !named && !matches!(&*entry.key, "writable" | "recording" | "samples" | "captures" | "dictionary_files" | "out")
+    {
         return;
     }
     let items = match &mut entry.setting.value {

@@ -20,7 +20,7 @@ pub(crate) fn run(Args { flags, trust }: Args) -> Result<ExitCode, Failure> {
     if !flags.resume {
         return run::start(Campaign::resolve(&flags)?, flags.json);
     }
-    let whole = flags.campaign.is_some() || !flags.client.is_empty() || flags.recording.is_some();
+    let whole = flags.name_conversations();
     let given = if whole { Campaign::resolve(&flags) } else { Campaign::partial(&flags) }?;
     let last = || run::default_folders().take_while(|dir| !Store::is_vacant(dir)).last();
     let dir = match given.out.clone().or_else(last).filter(|dir| !Store::is_vacant(dir)) {

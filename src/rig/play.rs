@@ -333,7 +333,9 @@ impl Rig {
         }
         if resting && waited >= pace.reply {
             let working = play.cast.as_ref().is_some_and(|cast| cast.activity(&mut self.supervisor) == Activity::Busy);
-            if !working || waited >= pace.reply * STARVED {
+            // A slow target may have answered just before it came to rest.
+            _ = self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.cast.is_some());
+            if (!working || waited >= pace.reply * STARVED) && !self.switchboard.has_notices() {
                 play.timed_out = true;
                 play.tell(Event::TimedOut);
             }

@@ -29,7 +29,8 @@ pub(super) fn endpoints(campaign: &Campaign) -> Vec<Address> {
 
 fn transport(scheme: Scheme, address: SocketAddr) -> Box<dyn Transport> {
     match scheme {
-        Scheme::Tcp => Box::new(Tcp(address)),
+        // A program on standard input and output is still reached by its client over TCP.
+        Scheme::Tcp | Scheme::Stdio => Box::new(Tcp(address)),
         Scheme::Udp => Box::new(Udp(address)),
     }
 }
@@ -58,7 +59,7 @@ impl Rig {
         let port = firsts.find(|&first| (first..first + count).all(free));
         let port = port.ok_or_else(|| Halt::Broken("no port on 127.0.0.1 is free".into()))?;
         let ports = names.into_iter().zip(port + offsets + 1..).collect();
-        Ok(Places { port, ports, dir: self.target_places.dir.clone() })
+        Ok(Places { port, ports, ..self.target_places.clone() })
     }
 
     /// Gives the target its ports. On the host's network each start gets new ones, as the old may be in TIME_WAIT.
@@ -72,7 +73,7 @@ impl Rig {
 
     /// Opens the capturer: on loopback, over both IPv4 and IPv6, a port for each of the target's.
     pub(super) fn stand_for_clients(&mut self) -> Result<()> {
-        if self.campaign.clients.is_empty() {
+        if self.campaign.clients.is_empty() && self.campaign.side() == midfuzz_core::Side::Server {
             return Ok(());
         }
         self.client_places = self.pick(CAPTURER_PORT)?;
@@ -102,7 +103,7 @@ impl Rig {
         let listener = |address: &Address| {
             let at = resolve(address, &self.target_places)?;
             Ok(match address.scheme {
-                Scheme::Tcp => Listener::Tcp(at),
+                Scheme::Tcp | Scheme::Stdio => Listener::Tcp(at),
                 Scheme::Udp => Listener::Udp(at),
             })
         };

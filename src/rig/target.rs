@@ -205,12 +205,6 @@ impl Rig {
         rest
     }
 
-    /// The process that listens where midfuzz is to attach.
-    pub(crate) fn attached_to(&self) -> Option<String> {
-        self.campaign.connect.first().filter(|address| address.is_loopback())?;
-        midfuzz_targets::listener_owner(self.listeners().ok()?.first()?)
-    }
-
     /// Hands a target that is held at its fault to a debugger.
     pub(crate) fn debug(&mut self, debugger: &[String]) -> Result<()> {
         self.target.tree.map_or(Ok(()), |tree| Ok(self.supervisor.debug(tree, debugger).map(drop)?))

@@ -16,7 +16,9 @@ pub(crate) fn origin(campaign: &Campaign) -> String {
 /// All that a campaign would run, write or reach.
 fn powers(campaign: &Campaign) -> Vec<String> {
     let device = &campaign.device;
-    let own = [&campaign.target, &device.health, &device.restart, &device.reset, &device.log].into_iter().flatten();
+    let own = [&campaign.target, &campaign.server, &device.health, &device.restart, &device.reset, &device.log]
+        .into_iter()
+        .flatten();
     let commands = own.chain(campaign.clients.iter().flat_map(|client| client.commands()));
     let mut all: Vec<String> = commands.map(|command| format!("runs {:?}", command.words())).collect();
     all.push(format!("works in {}", campaign.folder.display()));

@@ -271,12 +271,11 @@ impl<'a> Fuzzer<'a> {
         let parts = rig.parts.clone();
         let conversations: Vec<_> = parts.iter().map(|part| &part.script.conversation).collect();
         for group in midfuzz_testlogic::pack(&conversations, &cases, rig.campaign.pack) {
-            let members: Vec<&Case> = group.iter().map(|&at| &cases[at]).collect();
+            let is_skipped = |case: &&Case| rig.campaign.skip_known_faults && self.skipper.reason(case).is_some();
+            let (skipped, members): (Vec<&Case>, Vec<&Case>) = group.iter().map(|&at| &cases[at]).partition(is_skipped);
+            alone.extend(skipped.iter().map(|case| Ticket::Planned(case.id)));
             let split = members.iter().map(|member| Ticket::Planned(member.id));
-            if members.len() == 1
-                || is_past(deadline)
-                || members.iter().any(|member| self.skipper.reason(member).is_some())
-            {
+            if members.len() <= 1 || is_past(deadline) {
                 alone.extend(split);
                 continue;
             }

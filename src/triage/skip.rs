@@ -1,8 +1,8 @@
 //! Leaving out cases that would only show a known fault again.
 //!
 //! The rule is narrow, so that a second fault in the same field is not hidden: a case is left out only when several
-//! like it have given one finding and none like it has passed. Alike means the same field, and either the same
-//! algorithm or a value at least as great.
+//! like it have given one finding and none like it has passed. Alike means the same field, a length or
+//! number in the range of those that failed, and the same algorithm unless no value as great has passed.
 
 use midfuzz_core::Name;
 use midfuzz_core::case::{Case, Change, Edit};
@@ -25,19 +25,23 @@ pub(super) struct Skipper {
 struct Field {
     /// Failures in a row, by algorithm.
     streaks: HashMap<Name, Streak>,
-    /// Failures of values that are longer than any that has passed since, with the least of their lengths.
-    long: Option<(usize, Streak)>,
+    /// Failures of values that are greater than any that has passed since, whatever their algorithm.
+    long: Option<Streak>,
 }
 
 struct Streak {
     signature: String,
     title: String,
     cost: u32,
+    /// The least and the greatest size that failed, and whether an edit with no size did.
+    sizes: Option<(usize, usize)>,
+    sizeless: bool,
 }
 
 impl Streak {
     fn of(finding: &Finding) -> Streak {
-        Streak { signature: finding.symptom.signature.clone(), title: finding.title.clone(), cost: 0 }
+        let (signature, title) = (finding.symptom.signature.clone(), finding.title.clone());
+        Streak { signature, title, cost: 0, sizes: None, sizeless: false }
     }
 
     fn add(&mut self, edit: &Edit, finding: &Finding) {
@@ -46,6 +50,19 @@ impl Streak {
         }
         let slow = matches!(finding.symptom.kind, Kind::Hang | Kind::Resource) || finding.delay_millis > 0;
         self.cost += if slow { SLOW } else { cost(edit) };
+        match (size(edit), self.sizes) {
+            (None, _) => self.sizeless = true,
+            (Some(size), None) => self.sizes = Some((size, size)),
+            (Some(size), Some((least, most))) => self.sizes = Some((least.min(size), most.max(size))),
+        }
+    }
+
+    /// Algorithms try their extremes first, and those say nothing of lesser values. Nor do 0 and 1 of great ones, so
+    /// the range ends at the square of the greatest size that failed.
+    fn covers(&self, edit: &Edit) -> bool {
+        let in_range =
+            |size| self.sizes.is_some_and(|(least, most)| (least..=most.saturating_mul(most)).contains(&size));
+        self.cost >= BUDGET && size(edit).map_or(self.sizeless, in_range)
     }
 }
 
@@ -75,11 +92,8 @@ impl Skipper {
         let field =
             self.fields.entry((case.conversation, edit.step)).or_default().entry(edit.path.clone()).or_default();
         field.streaks.entry(case.algorithm.clone()).or_insert_with(|| Streak::of(finding)).add(edit, finding);
-        if let Some(length) = size(edit) {
-            let (least, streak) = field.long.get_or_insert_with(|| (length, Streak::of(finding)));
-            *least =
-                if streak.signature == finding.symptom.signature { length.min(*least) } else { length.max(*least) };
-            streak.add(edit, finding);
+        if size(edit).is_some() {
+            field.long.get_or_insert_with(|| Streak::of(finding)).add(edit, finding);
         }
     }
 
@@ -88,7 +102,7 @@ impl Skipper {
         let field = self.fields.get_mut(&(case.conversation, edit.step)).and_then(|paths| paths.get_mut(&edit.path));
         if let Some(field) = field {
             field.streaks.remove(&case.algorithm);
-            field.long.take_if(|(least, _)| size(edit).is_some_and(|length| length >= *least));
+            field.long.take_if(|long| size(edit) >= long.sizes.map(|(least, _)| least));
         }
     }
 
@@ -96,10 +110,7 @@ impl Skipper {
     pub(super) fn reason(&self, case: &Case) -> Option<String> {
         let known = |edit: &Edit| {
             let field = self.fields.get(&(case.conversation, edit.step))?.get(&edit.path)?;
-            let streak = field.streaks.get(&case.algorithm).filter(|streak| streak.cost >= BUDGET);
-            let long =
-                field.long.as_ref().filter(|(least, streak)| streak.cost >= BUDGET && size(edit) >= Some(*least));
-            streak.or(long.map(|(_, streak)| streak))
+            field.streaks.get(&case.algorithm).into_iter().chain(&field.long).find(|streak| streak.covers(edit))
         };
         case.edits.iter().find_map(known).map(|streak| format!("cases like it give a known fault: {}", streak.title))
     }

@@ -2,12 +2,15 @@
 
 use super::host;
 use super::protocol::{Hello, Reply, Request, receive, send};
+use crate::campaign::{Address, Scheme};
 use crate::failure::Failure;
 use crate::setup::Setup;
+use midfuzz_targets::{Listener, listener_owner};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::io::{self, BufReader};
+use std::net::IpAddr;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -47,6 +50,16 @@ fn broken(error: io::Error) -> Failure {
     Failure::Start(format!("cannot run a worker: {error}"))
 }
 
+/// The process that listens at a loopback address. A worker cannot tell, as its sandbox hides the host's processes.
+fn listening_at(address: &Address) -> Option<String> {
+    let at =
+        (address.host.parse::<IpAddr>().ok().filter(|_| address.is_loopback())?, address.port(&Default::default()));
+    listener_owner(&match address.scheme {
+        Scheme::Tcp => Listener::Tcp(at.into()),
+        Scheme::Udp => Listener::Udp(at.into()),
+    })
+}
+
 impl Crew {
     /// A crew of one. `share` is how many it may grow to.
     pub(crate) fn start(setup: &Setup, share: usize, debugger: Option<Vec<String>>) -> Result<Crew, Failure> {
@@ -63,9 +76,9 @@ impl Crew {
         let core = cores.iter().cycle().nth(std::process::id() as usize % cores.len().max(1) + index).copied();
         self.spawn(setup.campaign.target.is_none(), debugger.is_some()).map_err(broken)?;
         send(&self.workers[index].1, &Hello { setup: setup.pack(), core, share, debugger }).map_err(broken)?;
-        let Reply::Ready { mut lost, own_network, attached_to } = self.reply()?.1 else { return Err(out_of_turn()) };
+        let Reply::Ready { mut lost, own_network } = self.reply()?.1 else { return Err(out_of_turn()) };
         if let (None, Some(address)) = (&setup.campaign.target, setup.campaign.connect.first()) {
-            let who = attached_to.unwrap_or_else(|| "whatever listens".into());
+            let who = listening_at(address).unwrap_or_else(|| "whatever listens".into());
             lost.push(format!("attaching to {who} at {address}: it may crash, and its data may be lost"));
         }
         (self.warnings, self.own_network) = (lost, own_network);

@@ -61,7 +61,6 @@ pub(crate) enum Reply {
     Ready {
         lost: Vec<String>,
         own_network: bool,
-        attached_to: Option<String>,
     },
     Recorded(Vec<Recording>),
     Studied(Vec<Baseline>),

@@ -38,8 +38,7 @@ fn work(socket: &UnixStream) -> Result<()> {
     }
     let mut rig = Rig::new(setup.campaign.clone(), &sandbox, host, share, debugger.is_some())?;
     let lost = if attached { Vec::new() } else { [sandbox.isolation.lost.clone(), rig.lost()].concat() };
-    let attached_to = rig.attached_to().filter(|_| attached);
-    send(socket, &Reply::Ready { lost, own_network: sandbox.isolation.network, attached_to })?;
+    send(socket, &Reply::Ready { lost, own_network: sandbox.isolation.network })?;
     let mut fuzzer = None;
     while let Ok(request) = receive(socket) {
         let reply = answer(request, &mut rig, &mut setup, &mut fuzzer, socket, debugger.as_deref());

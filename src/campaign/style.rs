@@ -1,0 +1,60 @@
+//! The kinds of target, which follow from a campaign's settings.
+
+use super::places::Placeholder;
+use super::{Campaign, Client, Command, Scheme};
+use midfuzz_core::Side;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Style {
+    /// midfuzz starts it, and it serves case after case.
+    Daemon,
+    /// It already runs.
+    Attached,
+    /// Started for each case, on a file or with one as its standard input.
+    Reader,
+    /// Started for each channel, which is its standard input and output.
+    Stdio,
+    /// Started for each case. It connects to midfuzz, and the server's messages are the ones to change.
+    Client,
+}
+
+impl Style {
+    pub(crate) fn starts_for_each_case(self) -> bool {
+        matches!(self, Style::Reader | Style::Stdio | Style::Client)
+    }
+}
+
+impl Command {
+    /// Whether it holds `{NAME}`.
+    pub(crate) fn names_path(&self, name: &str) -> bool {
+        self.placeholders().any(|placeholder| placeholder == Placeholder::Path(name))
+    }
+
+    /// Whether it is told where to connect, and does not just use its standard input and output.
+    pub(crate) fn is_told_an_address(&self) -> bool {
+        self.placeholders().any(Placeholder::is_address)
+    }
+}
+
+impl Campaign {
+    pub(crate) fn style(&self) -> Style {
+        let Some(target) = &self.target else { return Style::Attached };
+        let names_file = std::iter::once(target)
+            .chain(self.clients.iter().flat_map(Client::commands))
+            .any(|each| each.names_path("file"));
+        let has_address =
+            target.is_told_an_address() || self.connect != Campaign::default().connect || !self.files.is_empty();
+        match self.connect[0].scheme {
+            _ if self.side() == Side::Client => Style::Client,
+            _ if names_file => Style::Reader,
+            Scheme::Stdio => Style::Stdio,
+            _ if !self.samples.is_empty() && !has_address => Style::Reader,
+            _ => Style::Daemon,
+        }
+    }
+
+    /// The side under test.
+    pub(crate) fn side(&self) -> Side {
+        self.role.unwrap_or(if self.server.is_some() { Side::Client } else { Side::Server })
+    }
+}
