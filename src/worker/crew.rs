@@ -56,7 +56,7 @@ fn listening_at(address: &Address) -> Option<String> {
         (address.host.parse::<IpAddr>().ok().filter(|_| address.is_loopback())?, address.port(&Default::default()));
     listener_owner(&match address.scheme {
         Scheme::Tcp => Listener::Tcp(at.into()),
-        Scheme::Udp => Listener::Udp(at.into()),
+        _ => Listener::Udp(at.into()),
     })
 }
 

@@ -1,0 +1,14 @@
+//! The real `midfuzz` binary, run as a user runs it, against the small C daemons in `tests/programs`.
+//!
+//! The tests need gcc with its sanitizers, gdb, python3 and util-linux. `MIDFUZZ_FULL=1` runs the large ones at full size.
+
+mod attach;
+mod blame;
+mod conversations;
+mod faults;
+mod findings;
+mod isolation;
+mod resume;
+mod scale;
+mod support;
+mod usage;
