@@ -107,7 +107,14 @@ impl Task {
         let Some(call) = words.next().and_then(|number| number.parse::<libc::c_long>().ok()) else {
             return Activity::Busy;
         };
+        // A wait that was interrupted, as by a look at the stack, goes on under another number with the same arguments.
+        let arguments = line.split_once(' ').map_or("", |(_, arguments)| arguments);
+        if call != libc::SYS_restart_syscall || self.last_call.1 != arguments {
+            self.last_call.0 = call;
+            arguments.clone_into(&mut self.last_call.1);
+        }
         let mut waits_on_nothing = |argument| words.nth(argument) == Some("0x0");
+        let call = self.last_call.0;
         match call {
             libc::SYS_nanosleep | libc::SYS_clock_nanosleep => Activity::Sleeping,
             libc::SYS_ppoll if waits_on_nothing(1) => Activity::Sleeping,

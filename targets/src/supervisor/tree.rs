@@ -63,6 +63,8 @@ pub(super) struct Watched {
 pub(super) struct Task {
     pub(super) process: Pid,
     pub(super) syscall: Reread,
+    /// The system call that it was last seen in, with its arguments and place.
+    pub(super) last_call: (libc::c_long, String),
     pub(super) schedstat: Reread,
     pub(super) stat: Reread,
     pub(super) exiting: bool,
@@ -89,7 +91,8 @@ impl Task {
     pub(super) fn new(process: Pid, thread: Pid) -> Task {
         let file = |name| Reread::new(format!("/proc/{process}/task/{thread}/{name}"));
         let (syscall, schedstat, stat) = (file("syscall"), file("schedstat"), file("stat"));
-        Task { process, syscall, schedstat, stat, exiting: false, pause: Pause::No, suspect: None }
+        let last_call = Default::default();
+        Task { process, syscall, last_call, schedstat, stat, exiting: false, pause: Pause::No, suspect: None }
     }
 
     pub(super) fn stat(&mut self) -> Option<Stat> {
