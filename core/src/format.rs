@@ -3,6 +3,7 @@
 //! a new kind of element cannot be left out of a parser, encoder or writer.
 
 use crate::codec::Checksum;
+use crate::field::Role;
 use crate::tree::Value;
 use crate::{Bytes, Name};
 
@@ -14,6 +15,8 @@ pub type GroupId = usize;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Model {
     pub name: String,
+    /// The port that the protocol usually has.
+    pub port: Option<u16>,
     /// One message.
     pub root: ElementId,
     pub elements: Vec<Element>,
@@ -47,6 +50,8 @@ pub struct Element {
     /// The branch taken, or the field's value, is the name of the message.
     pub names_message: bool,
     pub destructive: bool,
+    /// A role that cannot be worked out: a port or a host that the message announces.
+    pub role: Option<Role>,
 }
 
 impl Element {
@@ -65,6 +70,7 @@ impl Element {
             strict: false,
             names_message: false,
             destructive: false,
+            role: None,
         }
     }
 }
@@ -235,6 +241,8 @@ pub enum Expr<F = FieldName> {
     Sender,
     /// `stream` or `datagram`.
     Framing,
+    /// Which of the target's addresses the channel leads to: see [`ENDPOINT`](crate::codec::ENDPOINT).
+    Endpoint,
     /// The bytes left in the nearest extent.
     Remaining,
     /// The byte that lies this far ahead.

@@ -8,6 +8,7 @@ pub mod show;
 
 pub use builtin::{Builtin, builtins};
 
+use midfuzz_core::Name;
 use midfuzz_core::text::{SourceError, suggest};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -20,6 +21,7 @@ pub const SCHEMA: &str = include_str!("../mfdl.xsd");
 #[derive(Clone)]
 pub struct Format {
     name: String,
+    port: Option<u16>,
     program: Arc<codec::Program>,
     bundle: Arc<Bundle>,
 }
@@ -76,6 +78,21 @@ impl Format {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The port that the protocol usually has.
+    pub fn port(&self) -> Option<u16> {
+        self.port
+    }
+
+    /// Whether a message can name a port for another channel.
+    pub fn announces_ports(&self) -> bool {
+        self.program.announces_ports()
+    }
+
+    /// The names that messages can have. Empty if their content names them.
+    pub fn messages(&self) -> Vec<Name> {
+        self.program.message_names().unwrap_or_default()
     }
 }
 

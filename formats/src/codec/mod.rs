@@ -6,6 +6,7 @@ mod container;
 mod derive;
 mod leaf;
 pub(crate) mod number;
+mod outline;
 mod parse;
 mod pattern;
 mod pointer;

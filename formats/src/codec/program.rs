@@ -272,7 +272,7 @@ fn roles(ops: &[Op]) -> Vec<Role> {
         },
         (_, Kind::Padding { .. }) => Role::Padding,
         _ if op.element.constant.is_some() => Role::Constant,
-        _ => Role::Data,
+        _ => op.element.role.unwrap_or(Role::Data),
     };
     let mut roles: Vec<Role> = ops.iter().map(own).collect();
     for op in ops {

@@ -205,6 +205,7 @@ impl<'m> Resolver<'m> {
             Expr::Bytes(bytes) => Expr::Bytes(bytes.clone()),
             Expr::Sender => Expr::Sender,
             Expr::Framing => Expr::Framing,
+            Expr::Endpoint => Expr::Endpoint,
             Expr::Remaining => Expr::Remaining,
             Expr::Variable(name) => Expr::Variable(self.variable(to.from, name)?),
             Expr::Field(name) => Expr::Field(field(
@@ -247,7 +248,7 @@ impl<'m> Resolver<'m> {
     pub(crate) fn variable(&self, from: ElementId, name: &Name) -> Result<Name, Fault> {
         let declared = self.model.variables.iter().map(|(known, _)| known);
         declared.clone().find(|&known| known == name).cloned().ok_or_else(|| {
-            let known = declared.map(|known| &**known).chain(["sender", "framing", "remaining"]);
+            let known = declared.map(|known| &**known).chain(["sender", "framing", "endpoint", "remaining"]);
             Fault::new(from, name, format!("no <variable> is named `{name}`"), suggest(name, known))
         })
     }

@@ -3,7 +3,7 @@
 use super::program::{Op, Program};
 use super::resolve::Reference;
 use super::term::{Stop, Term};
-use midfuzz_core::codec::Variables;
+use midfuzz_core::codec::{ENDPOINT, Variables};
 use midfuzz_core::format::{Expr, Kind};
 use midfuzz_core::tree::{Node, Value};
 use midfuzz_core::{Bytes, Side};
@@ -124,6 +124,7 @@ pub(crate) fn channel_fact(variables: &Variables, from: Side, term: &Term) -> Re
     match term {
         Expr::Variable(name) => variable(name),
         Expr::Framing => variable(FRAMING),
+        Expr::Endpoint => Ok(variables.get(ENDPOINT).cloned().unwrap_or(Value::Int(0))),
         Expr::Sender => Ok(Value::Bytes(Bytes::from_static(if from == Side::Client { b"client" } else { b"server" }))),
         _ => Err(Stop::More(0)),
     }

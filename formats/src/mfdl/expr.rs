@@ -174,6 +174,7 @@ impl<'a> Tokens<'a> {
             "true" | "false" => Expr::Int((token == "true").into()),
             "$sender" => Expr::Sender,
             "$framing" => Expr::Framing,
+            "$endpoint" => Expr::Endpoint,
             "$remaining" => Expr::Remaining,
             _ if token.starts_with('$') => Expr::Variable(token[1..].into()),
             _ if token.starts_with(['\'', '"']) && token.len() > 1 => {

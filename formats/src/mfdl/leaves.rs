@@ -4,6 +4,7 @@ use super::structure::{Loader, Origin, Read, look_up};
 use super::xml::{Attribute, Place, Tag};
 use crate::codec::number::limits;
 use midfuzz_core::codec::Checksum;
+use midfuzz_core::field::Role;
 use midfuzz_core::format::{Derive, Element, Expr, Extent, Kind, Varint, Wire};
 use midfuzz_core::tree::Value;
 use std::rc::Rc;
@@ -20,6 +21,9 @@ const SCHEMES: [(&str, Varint); 6] = [
     ("quic", Varint::Quic),
     ("ber", Varint::Ber),
 ];
+
+const ROLES: [(&str, Role); 4] =
+    [("port", Role::Port), ("port-high", Role::PortHigh), ("port-low", Role::PortLow), ("host", Role::Host)];
 
 macro_rules! crc {
     ($entry:ident) => {{
@@ -207,6 +211,11 @@ impl<'x> Loader<'x> {
         if !origin.flag("pointer")? {
             origin.refuse(&["base"], "it goes with pointer=\"true\"")?;
         }
+        element.role = origin.read("role", |it| it.one_of(&ROLES))?;
+        if element.role.is_some_and(|role| role != Role::Host) && !matches!(element.kind, Kind::Int { .. }) {
+            origin.refuse(&["role"], "a port is an <int>, <varint> or <number>")?;
+        }
+        origin.either(&["role", "const", "value", "pointer"])?;
         let mut size = None;
         match (origin.either(&["const", "value", "pointer"])?, &element.kind) {
             (Some(given), _) if given.name == "value" => element.derive = Some(Derive::Formula(given.expr()?)),

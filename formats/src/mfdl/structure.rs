@@ -119,6 +119,7 @@ pub(super) fn model<'x>(files: &'x [Tag], root: Option<&str>) -> Result<(Model, 
     }
     let stem = std::path::Path::new(&main.place.file.name).file_stem().unwrap_or_default().to_string_lossy();
     loader.model.name = main.get("name").map_or(stem.into(), |name| name.value.clone());
+    loader.model.port = main.get("port").map(|port| port.int(1..=65535)).transpose()?.map(|port| port as u16);
     Ok((loader.model, loader.origins))
 }
 
@@ -154,7 +155,7 @@ impl<'x> Loader<'x> {
                 };
                 let taken = self.model.variables.iter().any(|(known, _)| *known == name);
                 self.model.variables.push((name.clone(), start));
-                taken || ["sender", "framing", "remaining"].contains(&&*name)
+                taken || ["sender", "framing", "endpoint", "remaining"].contains(&&*name)
             }
             "enum" => self.enums.insert(name.clone(), tag).is_some(),
             _ => self.types.insert(name.clone(), tag).is_some(),

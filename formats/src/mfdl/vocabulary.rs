@@ -12,7 +12,7 @@ const EVERY_FIELD: &str = "name if when destructive";
 
 /// An element, the attributes that it has beside those of every field, and what it holds. `*` is any field.
 const ELEMENTS: [(&str, &str, &str); 21] = [
-    ("format", "name root endian bit-order", "* include variable enum"),
+    ("format", "name root endian bit-order port", "* include variable enum"),
     ("include", "file format", ""),
     ("variable", "name value", ""),
     ("enum", "name", "value"),
@@ -21,18 +21,22 @@ const ELEMENTS: [(&str, &str, &str); 21] = [
     ("check", "test if", ""),
     (
         "int",
-        "bits signed endian bit-order const default range enum strict value verify pointer base names-message",
+        "bits signed endian bit-order const default range enum strict value verify pointer base names-message role",
         "value",
     ),
-    ("varint", "scheme max-bytes const default range enum strict value verify pointer base names-message", "value"),
+    (
+        "varint",
+        "scheme max-bytes const default range enum strict value verify pointer base names-message role",
+        "value",
+    ),
     (
         "number",
-        "radix digits signed upper size prefix until pattern const default range enum strict value verify pointer base names-message",
+        "radix digits signed upper size prefix until pattern const default range enum strict value verify pointer base names-message role",
         "value",
     ),
     ("float", "bits endian default", ""),
-    ("bytes", "size prefix until pattern const default enum strict value verify names-message", "value"),
-    ("string", "size prefix until pattern const default enum strict value verify names-message", "value"),
+    ("bytes", "size prefix until pattern const default enum strict value verify names-message role", "value"),
+    ("string", "size prefix until pattern const default enum strict value verify names-message role", "value"),
     ("checksum", "algorithm covers verify bits endian spelling digits poly init reflect-in reflect-out xor-out", ""),
     ("padding", "align from size fill", ""),
     ("struct", "size prefix until pattern names-message", "* set check"),
@@ -40,7 +44,7 @@ const ELEMENTS: [(&str, &str, &str); 21] = [
     ("optional", "test size prefix", "* set check"),
     ("choice", "on inline size prefix until pattern names-message", "*"),
     ("transform", "coding size prefix until pattern", "* set check"),
-    ("use", "type inline size prefix until pattern const default value names-message", ""),
+    ("use", "type inline size prefix until pattern const default value names-message role", ""),
 ];
 
 fn is_field(element: &str) -> bool {

@@ -1,0 +1,52 @@
+//! What can be said of all the messages of a format, with none at hand.
+
+use super::program::{Op, Program};
+use midfuzz_core::Name;
+use midfuzz_core::field::Role;
+use midfuzz_core::format::Kind;
+use std::collections::HashSet;
+
+impl Program {
+    /// Each element that a message can hold.
+    fn reachable(&self) -> Vec<&Op> {
+        let (mut found, mut seen, mut next) = (vec![&self.ops[self.root]], vec![false; self.groups.len()], 0);
+        while let Some(&op) = found.get(next) {
+            next += 1;
+            if op.element.kind.group().is_some_and(|group| !std::mem::replace(&mut seen[group], true)) {
+                found.extend(self.children(op));
+            }
+        }
+        found
+    }
+
+    pub(crate) fn announces_ports(&self) -> bool {
+        self.reachable().iter().any(|op| matches!(op.field.role, Role::Port | Role::PortHigh | Role::PortLow))
+    }
+
+    /// `None` if the content of some field names messages.
+    pub(crate) fn message_names(&self) -> Option<Vec<Name>> {
+        let mut names = Vec::new();
+        for op in self.reachable().into_iter().filter(|op| op.element.names_message) {
+            match &op.element.kind {
+                Kind::Choice { .. } => names.extend(self.children(op).map(|branch| branch.field.name.clone())),
+                Kind::Int { named, range: None, .. } if op.element.strict => {
+                    names.extend(named.iter().map(|(name, _)| name.clone()));
+                }
+                Kind::Int { .. } | Kind::Bytes { .. } => return None,
+                _ => names.push(op.field.name.clone()),
+            }
+        }
+        // The root's name stands in, unless an element that every message has gives one.
+        let (mut certain, mut entered, mut named) = (vec![&self.ops[self.root]], HashSet::new(), false);
+        while let Some(op) = certain.pop().filter(|_| !named) {
+            named = op.element.names_message;
+            if matches!(op.element.kind, Kind::Struct(group) if entered.insert(group)) {
+                certain.extend(self.children(op).filter(|child| child.condition.is_none()));
+            }
+        }
+        names.extend((!named).then(|| self.ops[self.root].field.name.clone()));
+        let mut seen = HashSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        Some(names)
+    }
+}
