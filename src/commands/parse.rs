@@ -1,9 +1,11 @@
-//! `midfuzz parse`: shows the messages in a file of bytes as a format reads them, or where they stop fitting it.
+//! `midfuzz parse`: shows the messages in a capture or a file of bytes as a format reads them, or where they stop fitting it.
 
+mod capture;
 #[cfg(test)]
 mod tests;
 
 use crate::failure::Failure;
+use midfuzz_capturers::capture::Capture;
 use midfuzz_core::codec::{Codec, Framing, MAX_MESSAGE, ParseError, Parsed, Variables};
 use midfuzz_core::text::inert;
 use midfuzz_core::tree::Message;
@@ -11,31 +13,33 @@ use midfuzz_core::{Bytes, Side};
 use midfuzz_formats::show;
 use serde_json::json;
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
-
-const CAPTURE: &str =
-    "this is a packet capture; save the bytes of one flow from it (Wireshark: Follow Stream, Raw), and parse those";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// A name from `midfuzz format list`, or a file
     #[arg(long, value_name = "NAME|FILE[#ROOT]")]
     format: String,
-    /// The bytes of one or more messages; - is standard input
+    /// A pcap or pcapng capture, or the bytes of one or more messages; - is standard input
     file: PathBuf,
-    /// Who sent the bytes [default: whoever fits]
+    /// The file is bare bytes, and this side sent them [default: whoever fits]
     #[arg(long, value_name = "SIDE", value_parser = ["client", "server"], ignore_case = true)]
     from: Option<String>,
     /// The file is one datagram [default: a stream or a datagram, whichever fits]
     #[arg(long)]
     datagram: bool,
-    /// The server's port; a file of bare bytes has no use for it
+    /// The server's port in a capture [default: the format's usual port, or else wherever it fits]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
     /// Print one JSON document and nothing else
     #[arg(long)]
     json: bool,
+}
+
+enum Input {
+    Capture(Capture),
+    Bytes(Bytes),
 }
 
 /// One way to read a file.
@@ -60,11 +64,12 @@ struct Messages<'a> {
 
 pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
     let format = super::format::load(&args.format)?;
-    let input = read(&args.file)?;
-    if args.port.is_some() && is_capture(&input) {
-        return Err(Failure::Usage(format!("{}: {CAPTURE}", args.file.display())));
-    }
-    let Some(complaint) = report(&format, &input, &args, &mut io::BufWriter::new(io::stdout().lock()))? else {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    let input = match read(&args)? {
+        Input::Capture(capture) => return capture::report(&format, &capture, &args, &mut out, &mut io::stderr()),
+        Input::Bytes(bytes) => bytes,
+    };
+    let Some(complaint) = report(&format, &input, &args, &mut out)? else {
         return Ok(ExitCode::SUCCESS);
     };
     _ = writeln!(io::stderr(), "{}", inert(&complaint));
@@ -78,33 +83,29 @@ fn report(codec: &dyn Codec, input: &Bytes, args: &Args, out: &mut impl Write) -
     super::format::written(shown.and_then(|()| out.flush()))?;
     // A reader that left early does not change the exit status.
     messages.by_ref().for_each(drop);
-    let help = match is_capture(input) {
-        true => CAPTURE,
-        false => "check the format, or say how to read the file with --from and --datagram",
-    };
+    let help = "check the format, or say how to read the file with --from and --datagram";
     Ok(messages.unfit.map(|unfit| {
         let (file, around) = (args.file.display(), around(input, unfit.offset));
         format!("error: {file} does not fit `{}` {unfit}\n{around}help: {help}", args.format)
     }))
 }
 
-fn read(path: &Path) -> Result<Bytes, Failure> {
-    let mut bytes = Vec::new();
-    let mut fill = |source: &mut dyn Read| source.take(MAX_MESSAGE as u64 + 1).read_to_end(&mut bytes);
-    let filled = match path.to_str() {
-        Some("-") => fill(&mut io::stdin()),
-        _ => std::fs::File::open(path).and_then(|mut file| fill(&mut file)),
+fn read(args: &Args) -> Result<Input, Failure> {
+    let (path, mut bytes) = (&args.file, Vec::new());
+    let unreadable = |error| Failure::Usage(format!("cannot read {}: {error}", path.display()));
+    let mut source: Box<dyn Read> = match path.to_str() {
+        Some("-") => Box::new(io::stdin()),
+        _ => Box::new(std::fs::File::open(path).map_err(unreadable)?),
     };
-    match filled {
-        Ok(..=MAX_MESSAGE) => Ok(bytes.into()),
-        Ok(_) => Err(Failure::Usage(format!("{} is over the limit of {} MB", path.display(), MAX_MESSAGE >> 20))),
-        Err(error) => Err(Failure::Usage(format!("cannot read {}: {error}", path.display()))),
+    source.by_ref().take(MAX_MESSAGE as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if args.from.is_none() && !args.datagram && (Capture::starts(&bytes) || capture::is_named_so(path)) {
+        let capture = Capture::read(io::Cursor::new(bytes).chain(source));
+        return capture.map(Input::Capture).map_err(|error| crate::capture::refusal(path, &error));
     }
-}
-
-fn is_capture(input: &[u8]) -> bool {
-    let magics = [0xa1b2c3d4, 0xa1b23c4d, 0x0a0d0d0au32];
-    magics.iter().any(|magic| input.starts_with(&magic.to_be_bytes()) || input.starts_with(&magic.to_le_bytes()))
+    match bytes.len() {
+        ..=MAX_MESSAGE => Ok(Input::Bytes(bytes.into())),
+        _ => Err(Failure::Usage(format!("{} is over the limit of {} MB", path.display(), MAX_MESSAGE >> 20))),
+    }
 }
 
 /// Of the readings that the flags leave open, the first that fits the whole file, or else the one that gets furthest.
@@ -160,16 +161,28 @@ impl Iterator for Messages<'_> {
     }
 }
 
+/// Whether writing every field anew gives the bytes that the message was read from.
+fn encodes_back(codec: &dyn Codec, message: &Message, bytes: &Bytes) -> bool {
+    codec.lay_out(message).is_ok_and(|layout| layout.encoded.bytes == bytes)
+}
+
+fn tree(message: &Message) -> serde_json::Value {
+    match show::json(&message.tree) {
+        fields if fields.is_object() => fields,
+        value => json!({&**message.tree.name(): value}),
+    }
+}
+
+fn counted(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 fn as_json(messages: &mut Messages, out: &mut impl Write) -> io::Result<()> {
     let (codec, mut roundtrip) = (messages.codec, true);
     write!(out, "{{\"messages\": [")?;
     for (message, offset, bytes) in messages.by_ref() {
-        roundtrip &= codec.encode(&message).is_ok_and(|encoded| encoded.bytes == bytes);
-        let tree = match show::json(&message.tree) {
-            fields if fields.is_object() => fields,
-            value => json!({&**message.tree.name(): value}),
-        };
-        let shown = json!({"name": message.name, "offset": offset, "size": bytes.len(), "tree": tree});
+        roundtrip &= encodes_back(codec, &message, &bytes);
+        let shown = json!({"name": message.name, "offset": offset, "size": bytes.len(), "tree": tree(&message)});
         write!(out, "{}\n  {shown}", if offset == 0 { "" } else { "," })?;
     }
     let (unparsed, framing) = (messages.input.len() - messages.used, json!(messages.reading.framing));
@@ -181,7 +194,6 @@ fn as_json(messages: &mut Messages, out: &mut impl Write) -> io::Result<()> {
 }
 
 fn as_text(messages: &mut Messages, out: &mut impl Write) -> io::Result<()> {
-    let counted = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
     let mut count = 0;
     for (message, offset, bytes) in messages.by_ref() {
         count += 1;
