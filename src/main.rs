@@ -4,6 +4,7 @@
 mod baseline;
 mod bindings;
 mod campaign;
+mod capture;
 mod cli;
 mod commands;
 mod demo;
@@ -11,6 +12,7 @@ mod failure;
 mod rig;
 mod run;
 mod setup;
+mod sources;
 mod triage;
 mod worker;
 

@@ -57,6 +57,7 @@ impl Setup {
                 }
             },
         };
+        chart.as_ref().map_or(Ok(()), |chart| chart.check_messages(&format.messages()))?;
         let (format, chart) = (Arc::new(format), chart.map(Arc::new));
         Ok(Setup { campaign, format, chart, recordings: Vec::new(), baselines: Vec::new() })
     }

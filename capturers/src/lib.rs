@@ -1,10 +1,14 @@
 //! Capture and dispatch: the transports that carry a channel's bytes, and the [`Switchboard`] that runs an exchange's
 //! commands on them and turns what they read into its events. It knows nothing of formats, cases or processes.
 
+pub mod file;
+mod stdio;
+pub mod capture;
 mod switchboard;
 mod tcp;
 mod udp;
 
+pub use stdio::stdio;
 pub use switchboard::{Notice, Switchboard};
 pub use tcp::Tcp;
 pub use udp::Udp;

@@ -75,14 +75,8 @@ impl Switchboard {
             Command::Connect { channel, to, endpoint } => {
                 let unknown =
                     || io::Error::other(format!("the conversation uses address {}, which is not given", endpoint + 1));
-                match self.routes.get(endpoint).ok_or_else(unknown)?.connect() {
-                    Ok(link) => {
-                        self.attach(channel, to, link);
-                        self.wires.last_mut().into_iter().for_each(|wire| wire.connecting = true);
-                    }
-                    Err(error) if is_refusal(&error) => self.notices.push_back(failure(channel, to, &error)),
-                    Err(error) => return Err(error),
-                }
+                let link = self.routes.get(endpoint).ok_or_else(unknown)?.connect();
+                self.await_link(channel, to, link)?;
             }
             Command::Write { channel, to, bytes } => {
                 self.with_wire(channel, to, |wire, notices| match wire.link.limit() {
@@ -95,6 +89,23 @@ impl Switchboard {
             }
             Command::Shutdown { channel, to } => self.with_wire(channel, to, |wire, _| wire.closing = true),
             Command::Abort { channel, to } => self.wires.retain(|wire| (wire.channel, wire.side) != (channel, to)),
+        }
+        Ok(())
+    }
+
+    /// As `Command::Connect`, to an address that has no route.
+    pub fn dial(&mut self, channel: usize, to: Side, at: &dyn Transport) -> io::Result<()> {
+        self.await_link(channel, to, at.connect())
+    }
+
+    fn await_link(&mut self, channel: usize, to: Side, link: io::Result<Box<dyn Link>>) -> io::Result<()> {
+        match link {
+            Ok(link) => {
+                self.attach(channel, to, link);
+                self.wires.last_mut().into_iter().for_each(|wire| wire.connecting = true);
+            }
+            Err(error) if is_refusal(&error) => self.notices.push_back(failure(channel, to, &error)),
+            Err(error) => return Err(error),
         }
         Ok(())
     }

@@ -1,10 +1,12 @@
 //! The unmutated runs that come before any case: they record each conversation, learn which of its replies are steady,
 //! choose its drive, and derive its timeouts.
 
+mod adopt;
 mod compare;
 mod explain;
 mod record;
 
+pub(crate) use adopt::adopt;
 pub(crate) use explain::check_fit;
 pub(crate) use record::record;
 
@@ -14,6 +16,7 @@ use compare::Steadiness;
 use midfuzz_core::exchange::Shortfall;
 use midfuzz_core::recording::Recording;
 use midfuzz_core::script::{Binding, Drive, Expected, Script};
+use midfuzz_targets::Exit;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -36,6 +39,8 @@ pub(crate) struct Baseline {
     pub(crate) probe: Probe,
     /// The conversation works only on a fresh target.
     pub(crate) restarts: bool,
+    /// For a target that is started for each case: how it ends unmutated, if not with status 0.
+    pub(crate) refusal: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -59,6 +64,15 @@ pub(crate) enum Rest {
     Sleeping,
     /// It cannot be seen, or is always busy.
     Unknown,
+    /// It is started for each case, so whenever it is not running counts.
+    Brief,
+}
+
+impl Rest {
+    /// Whether rest alone shows that no reply is on its way.
+    pub(crate) fn is_sharp(self) -> bool {
+        matches!(self, Rest::Idle | Rest::Brief)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,7 +102,7 @@ impl Timing {
     }
 
     fn pace(&self, rest: Rest, reply: Option<Duration>) -> Pace {
-        let quiet = if rest == Rest::Idle { self.lull * 2 } else { self.reply * 2 + QUIET_FLOOR };
+        let quiet = if rest.is_sharp() { self.lull * 2 } else { self.reply * 2 + QUIET_FLOOR };
         let reply = reply.unwrap_or((self.wait * MARGIN).max(TIMEOUT_FLOOR));
         Pace { reply, quiet: quiet.min(reply), rest, closes: self.closes == Some(true) }
     }
@@ -101,22 +115,26 @@ struct Study<'a> {
     steadiness: Steadiness,
     timing: Timing,
     restarts: bool,
+    refusal: Option<String>,
 }
 
 /// `bindings` are those of the campaign, resolved for this recording.
 pub(crate) fn study(rig: &mut Rig, setup: &Setup, recording: &Recording, bindings: Vec<Binding>) -> Result<Baseline> {
     let script = Script { bindings, ..setup.script(recording) };
     let steadiness = Steadiness::new(&script.conversation);
-    let mut study = Study { rig, setup, script, steadiness, timing: Timing::default(), restarts: false };
+    let brief = rig.style.starts_for_each_case();
+    let mut study = Study { rig, setup, script, steadiness, timing: Timing::default(), restarts: brief, refusal: None };
     study.repeat_live()?;
     let (drive, reason) = study.choose_drive()?;
-    let Study { rig, script, timing, restarts, .. } = study;
+    let Study { rig, script, timing, restarts, refusal, .. } = study;
     let pace = timing.pace(rig.find_rest(), setup.campaign.timeouts.reply);
     let (expected, bindings) = (script.expected.clone(), script.bindings.clone());
     let mut part =
-        Part::new(script, Baseline { drive, reason, expected, bindings, pace, probe: Probe::None, restarts });
+        Part::new(script, Baseline { drive, reason, expected, bindings, pace, probe: Probe::None, restarts, refusal });
     let has_client = client_of(&setup.campaign, &recording.name).is_some();
-    for probe in [Probe::Replay, Probe::Live].into_iter().filter(|probe| *probe == Probe::Replay || has_client) {
+    for probe in
+        [Probe::Replay, Probe::Live].into_iter().filter(|probe| !brief && (*probe == Probe::Replay || has_client))
+    {
         part.baseline.probe = probe;
         if rig.passes_probe(&part)? && rig.passes_probe(&part)? {
             return Ok(part.baseline);
@@ -147,9 +165,16 @@ impl Study<'_> {
 
     /// False if the client sent fewer messages than in the recording.
     fn record_again(&mut self) -> Result<bool> {
-        let Some(client) = client_of(&self.setup.campaign, &self.script.conversation.name) else { return Ok(true) };
+        let campaign = &self.setup.campaign;
+        let client = client_of(campaign, &self.script.conversation.name);
+        if client.is_none() && !campaign.adopts() {
+            return Ok(true);
+        }
         if self.restarts { self.rig.fresh() } else { self.rig.ready() }?;
-        let (recording, played) = record::once(self.rig, self.setup, client)?;
+        let (recording, played) = match client {
+            Some(client) => record::once(self.rig, self.setup, client)?,
+            None => adopt(self.rig, &self.script)?,
+        };
         self.timing.note(&played);
         Ok(self.steadiness.compare(&self.script.conversation, &self.setup.script(&recording).conversation))
     }
@@ -171,6 +196,7 @@ impl Study<'_> {
         }
         match mismatch {
             None if campaign.drive.is_some() => Ok((Drive::Replay, "as asked".into())),
+            None if !has_client => Ok((Drive::Replay, "there is no real program to run".into())),
             None => Ok((Drive::Replay, "the recording gets the same replies as the client".into())),
             Some((why, played)) if forced => Err(explain::replay_fails(self.rig, &self.script, &why, &played)),
             Some((why, _)) => {
@@ -227,6 +253,7 @@ impl Study<'_> {
             pace: &pace,
             purpose: Purpose::Baseline,
         })?;
+        self.refusal = played.study.exit.filter(|exit| *exit != Exit::Code(0)).map(|exit| exit.to_string());
         let symptom = match self.rig.symptom() {
             None => self.rig.match_patterns(self.script.conversation.target, &played.ending.transcript)?,
             symptom => symptom,

@@ -1,10 +1,9 @@
 //! Running a client through the capturer with nothing changed, and refusing a conversation that did not work.
 
-use super::{Pace, Rest, explain};
-use crate::campaign::Client;
+use super::{Pace, explain};
+use crate::campaign::{Client, Style};
 use crate::rig::{Halt, Played, Purpose, Result, Rig, Turn};
 use crate::setup::Setup;
-use midfuzz_core::Side;
 use midfuzz_core::exchange::Shortfall;
 use midfuzz_core::recording::{Recording, Traffic};
 use midfuzz_targets::Exit;
@@ -16,19 +15,19 @@ pub(crate) fn record(rig: &mut Rig, setup: &Setup) -> Result<Vec<Recording>> {
         if setup.campaign.target.is_some() { rig.fresh() } else { rig.ready() }?;
         once(rig, setup, client).map(|(recording, _)| recording)
     };
-    setup.campaign.clients.iter().map(record).collect()
+    setup.campaign.peers().iter().map(record).collect()
 }
 
 /// The pace for a target of which nothing is known yet.
 pub(super) fn cautious(rig: &mut Rig) -> Pace {
     let (rest, timeouts) = (rig.find_rest(), rig.campaign.timeouts);
-    let quiet = Duration::from_millis(if rest == Rest::Idle { 20 } else { 100 });
+    let quiet = Duration::from_millis(if rest.is_sharp() { 20 } else { 100 });
     Pace { reply: timeouts.reply.unwrap_or(timeouts.hang.max(Duration::from_secs(3))), quiet, rest, closes: false }
 }
 
 pub(super) fn once(rig: &mut Rig, setup: &Setup, client: &Client) -> Result<(Recording, Played)> {
     rig.reset()?;
-    let mut recording = Recording { name: client.name.clone(), target: Side::Server, events: Vec::new() };
+    let mut recording = Recording { name: client.name.clone(), target: setup.campaign.side(), events: Vec::new() };
     let (script, pace) = (setup.script(&recording), cautious(rig));
     let mut played =
         rig.play(Turn { script: &script, edits: &[], client: Some(client), pace: &pace, purpose: Purpose::Baseline })?;
@@ -36,14 +35,14 @@ pub(super) fn once(rig: &mut Rig, setup: &Setup, client: &Client) -> Result<(Rec
     if let Some(symptom) = rig.symptom() {
         return Err(Halt::Broken(explain::fails_unmutated(&client.name, &symptom)));
     }
-    match complaint(&recording, &played) {
+    match complaint(rig.style, &recording, &played) {
         Some((what, advice)) => Err(explain::client_fails(rig, &setup.script(&recording), &played, &what, advice)),
         None => Ok((recording, played)),
     }
 }
 
 /// What went wrong, and what to try.
-fn complaint(recording: &Recording, played: &Played) -> Option<(String, &'static str)> {
+fn complaint(style: Style, recording: &Recording, played: &Played) -> Option<(String, &'static str)> {
     let data = || recording.events.iter().filter(|event| matches!(event.what, Traffic::Data(_)));
     let failed =
         played.study.cast.iter().find_map(|each| Some((each, each.exit.filter(|exit| *exit != Exit::Code(0))?)));
@@ -53,7 +52,14 @@ fn complaint(recording: &Recording, played: &Played) -> Option<(String, &'static
         (Some(Shortfall::Astray { reason, .. }), _) => {
             (reason.clone(), "check `--connect`: the scheme (tcp or udp), the host and the port")
         }
-        _ if recording.events.is_empty() => (
+        (_, None) if style == Style::Reader && recording.events.is_empty() => {
+            ("the producer wrote nothing".into(), "it must write to `{file}`, or else to its standard output")
+        }
+        _ if style == Style::Client && played.study.exit.is_some_and(|exit| exit != Exit::Code(0)) => (
+            format!("the target ended with {}", played.study.exit?),
+            "run it against the server by hand, and mend the commands until they work there",
+        ),
+        _ if recording.events.is_empty() && style != Style::Reader => (
             "the client never connected to midfuzz".into(),
             "the client must connect to 127.0.0.1 or ::1 at `{port}`, and over the transport of `--connect` \
              (for UDP, give `--connect udp://127.0.0.1:{port}`)",
@@ -64,9 +70,10 @@ fn complaint(recording: &Recording, played: &Played) -> Option<(String, &'static
             "the client still waits for the target, which says nothing".into(),
             "check that both speak the same protocol; if the target is only slow, raise `timeouts.reply`",
         ),
-        _ if data().all(|event| event.by == recording.target) => {
-            ("the client sent nothing, so there is nothing to change".into(), "use a client that makes a request")
-        }
+        _ if data().all(|event| event.by == recording.target) => (
+            format!("the {} sent nothing, so there is nothing to change", recording.target.other()),
+            "use a conversation in which it speaks",
+        ),
         _ => return None,
     })
 }

@@ -3,6 +3,7 @@
 use super::places::Placeholder;
 use super::{Campaign, Client, Command, Scheme};
 use midfuzz_core::Side;
+use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Style {
@@ -51,6 +52,19 @@ impl Campaign {
             _ if !self.samples.is_empty() && !has_address => Style::Reader,
             _ => Style::Daemon,
         }
+    }
+
+    /// The real programs that the target talks to, one for each conversation. A server is not started by its
+    /// conversation, so it stands here with no command.
+    pub(crate) fn peers(&self) -> &[Client] {
+        static SERVER: LazyLock<[Client; 1]> =
+            LazyLock::new(|| [Client { name: "server".into(), ..Client::default() }]);
+        if self.server.is_some() { &*SERVER } else { &self.clients }
+    }
+
+    /// Whether it has conversations from files, whose replies must be learned from the target.
+    pub(crate) fn adopts(&self) -> bool {
+        self.style() != Style::Reader && !(self.samples.is_empty() && self.captures.is_empty())
     }
 
     /// The side under test.

@@ -30,7 +30,7 @@ pub(crate) fn run(Args { flags }: Args) -> Result<ExitCode, Failure> {
     let mut setup = Setup::load(campaign)?;
     let crew = Crew::start(&setup, 1, None)?;
     crew.warnings.iter().for_each(|warning| crate::run::say(&format!("warning: {warning}")));
-    crate::run::record(&mut setup, &crew)?;
+    crate::run::record(&mut setup, &crew)?.iter().for_each(|warning| crate::run::say(&format!("warning: {warning}")));
     midfuzz_reports::write_recordings(&dir, &setup.recordings)?;
     let names: Vec<&str> = setup.recordings.iter().map(|recording| &*recording.name).collect();
     if flags.json {

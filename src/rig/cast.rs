@@ -1,8 +1,9 @@
 //! The live client's programs for one case: those in the background, then the others one after another.
 
 use super::{Halt, Result};
-use crate::campaign::{Client, Places};
+use crate::campaign::{Client, Command, Places};
 use midfuzz_targets::{Activity, Exit, Launch, Supervisor, Tree, Watch};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 pub(super) struct Cast<'a> {
@@ -36,12 +37,28 @@ impl<'a> Cast<'a> {
     }
 
     pub(super) fn has_more(&self) -> bool {
-        self.trees.len() < self.client.commands().count()
+        self.next().is_some()
     }
 
-    pub(super) fn start_next(&mut self, supervisor: &mut Supervisor, places: &Places, folder: &Path) -> Result<()> {
-        if let Some(command) = self.client.commands().nth(self.trees.len()) {
-            let launch = Launch::new(command.expand(places), folder.to_owned(), Watch::Helper);
+    pub(super) fn next(&self) -> Option<&'a Command> {
+        self.client.commands().nth(self.trees.len())
+    }
+
+    /// Whether the last one started is a foreground program that still runs.
+    pub(super) fn is_in_foreground(&self, supervisor: &mut Supervisor) -> bool {
+        self.trees.len() > self.client.background.len() && self.stage(supervisor) == Stage::Running
+    }
+
+    pub(super) fn start_next(
+        &mut self,
+        supervisor: &mut Supervisor,
+        places: &Places,
+        folder: &Path,
+        [stdin, stdout]: [Option<OwnedFd>; 2],
+    ) -> Result<()> {
+        if let Some(command) = self.next() {
+            let launch =
+                Launch { stdin, stdout, ..Launch::new(command.expand(places), folder.to_owned(), Watch::Helper) };
             let tree =
                 supervisor.spawn(&launch).map_err(|error| Halt::Broken(format!("the client cannot start: {error}")))?;
             self.trees.push(tree);
@@ -75,7 +92,7 @@ impl<'a> Cast<'a> {
     }
 
     pub(super) fn review(&self, supervisor: &mut Supervisor) -> Vec<Performance> {
-        let review = |(at, (command, &tree)): (usize, (&crate::campaign::Command, &Tree))| Performance {
+        let review = |(at, (command, &tree)): (usize, (&Command, &Tree))| Performance {
             command: command.text.clone(),
             exit: supervisor.exit(tree),
             output: supervisor.output(tree),

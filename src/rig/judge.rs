@@ -131,7 +131,7 @@ impl Rig {
 
     /// What goes wrong once the cases are over: while the target finishes its work, or within `linger` after that.
     pub(crate) fn aftermath(&mut self, part: &Part, linger: Duration) -> Result<Option<Symptom>> {
-        if !self.target.used {
+        if !self.target.used || self.style.starts_for_each_case() {
             return Ok(None);
         }
         let (start, mut nap) = (Instant::now(), Duration::from_micros(50));

@@ -1,16 +1,19 @@
 //! The bench inside a worker: one target, the capturer and the live client, and what it takes to put a case to them.
 
+mod brief;
 mod cast;
 mod health;
 mod judge;
+mod leaks;
 mod play;
 mod ports;
+mod relays;
 mod target;
 
 pub(crate) use play::{Played, Purpose, Turn};
 
 use crate::baseline::Baseline;
-use crate::campaign::{Address, Campaign, Client, Places};
+use crate::campaign::{Address, Campaign, Client, Places, Style};
 use crate::failure::Failure;
 use crate::setup::Setup;
 use crate::worker::Host;
@@ -65,6 +68,10 @@ pub(crate) struct Rig {
     pub(crate) known_hangs: HashSet<String>,
     /// The next target is started untraced, and is asked for its leaks when it stops.
     pub(crate) leak_check: bool,
+    pub(crate) leaks: leaks::Leaks,
+    pub(crate) style: Style,
+    /// The ports at which channels that messages announce are awaited.
+    relays: Rc<[u16]>,
     supervisor: Supervisor,
     switchboard: Switchboard,
     target: Target,
@@ -111,6 +118,9 @@ impl Rig {
             patience: campaign.timeouts.hang,
             known_hangs: HashSet::new(),
             leak_check: false,
+            leaks: Default::default(),
+            style: campaign.style(),
+            relays: Rc::default(),
             supervisor: Supervisor::new(Options { trace: true, limits, hold_on_fault: hold })?,
             switchboard: Switchboard::default(),
             target: Target::default(),
@@ -150,5 +160,5 @@ impl Rig {
 
 /// The client that made a conversation, if the campaign has it.
 pub(crate) fn client_of<'a>(campaign: &'a Campaign, conversation: &str) -> Option<&'a Client> {
-    campaign.clients.iter().find(|client| client.name == conversation)
+    campaign.peers().iter().find(|client| client.name == conversation)
 }

@@ -5,15 +5,17 @@
 
 use super::cast::{Cast, Performance, Stage};
 use super::{Result, Rig};
-use crate::baseline::{Pace, Rest};
-use crate::campaign::Client;
+use crate::baseline::Pace;
+use crate::campaign::{Client, Style};
 use midfuzz_capturers::Notice;
+use midfuzz_core::Side;
 use midfuzz_core::case::Edit;
-use midfuzz_core::exchange::{Ending, Event, Exchange, Wait};
+use midfuzz_core::codec::{ANNOUNCED, Framing};
+use midfuzz_core::exchange::{Command, Ending, Event, Exchange, Wait};
 use midfuzz_core::finding::Symptom;
 use midfuzz_core::recording::{Captured, Traffic};
 use midfuzz_core::script::{Drive, Script};
-use midfuzz_targets::Activity;
+use midfuzz_targets::{Activity, Exit};
 use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -63,6 +65,8 @@ pub(crate) struct Played {
 pub(crate) struct Study {
     pub(crate) traffic: Vec<Captured>,
     pub(crate) cast: Vec<Performance>,
+    /// How a target that is started for each case ended.
+    pub(crate) exit: Option<Exit>,
     /// The longest wait for anything, and the longest for the target.
     pub(crate) longest_wait: Duration,
     pub(crate) longest_reply: Duration,
@@ -90,6 +94,8 @@ struct Play<'a> {
     turn: Turn<'a>,
     exchange: Exchange<'a>,
     cast: Option<Cast<'a>>,
+    /// Someone may connect to midfuzz.
+    accepts: bool,
     cast_ended: bool,
     start: Instant,
     lull: Lull,
@@ -138,12 +144,17 @@ impl Play<'_> {
 impl Rig {
     /// Plays one conversation on the target that is up, and hangs up.
     pub(crate) fn play(&mut self, turn: Turn) -> Result<Played> {
-        let drive = if turn.client.is_some() { Drive::Live } else { Drive::Replay };
+        self.target.used = true;
+        if self.style == Style::Reader {
+            return self.feed(turn);
+        }
+        let (drive, relays) = (if turn.client.is_some() { Drive::Live } else { Drive::Replay }, self.relays.clone());
         let spare = self.campaign.target.is_none() && !self.campaign.destructive;
         let mut play = Play {
             turn,
-            exchange: Exchange::new(turn.script, turn.edits, drive, spare),
-            cast: turn.client.map(Cast::new),
+            exchange: Exchange::with_relays(turn.script, turn.edits, drive, spare, &relays),
+            cast: turn.client.map(Cast::new).filter(Cast::has_more),
+            accepts: turn.client.is_some() || !relays.is_empty() || self.style == Style::Client,
             cast_ended: false,
             start: Instant::now(),
             lull: Lull::new(),
@@ -153,7 +164,6 @@ impl Rig {
             timed_out: false,
             study: Study::default(),
         };
-        self.target.used = true;
         let result = self.perform(&mut play);
         let unsent = self.switchboard.has_unsent(turn.script.conversation.target);
         if let Some(cast) = play.cast {
@@ -163,15 +173,23 @@ impl Rig {
             cast.dismiss(&mut self.supervisor);
         }
         self.switchboard.hang_up();
-        let Play { exchange, stuck, heard, refused, timed_out, study, .. } = play;
+        let Play { exchange, mut stuck, heard, refused, timed_out, mut study, .. } = play;
+        if self.style.starts_for_each_case() && stuck.is_none() && result.is_ok() {
+            stuck = self.await_exit(self.style == Style::Stdio && turn.pace.closes);
+            study.exit = self.brief_exit();
+        }
         result.map(|()| Played { ending: exchange.finish(), stuck, unsent, heard, refused, timed_out, study })
     }
 
     fn perform(&mut self, play: &mut Play) -> Result<()> {
-        if play.cast.is_some() {
+        if play.accepts {
             self.switchboard.forget_clients();
-            self.cue(play)?;
         }
+        if self.style == Style::Client {
+            play.turn.client.map_or(Ok(()), |_| self.ready_server())?;
+            self.launch_briefly(None, None)?;
+        }
+        self.cue(play)?;
         let (pace, steps) = (play.turn.pace, play.turn.script.conversation.steps.len() as u32);
         let longest = (pace.reply * (steps + 2) + self.patience * STARVED).max(self.campaign.timeouts.start);
         loop {
@@ -189,13 +207,15 @@ impl Rig {
                 continue;
             }
             let stage = play.cast.as_ref().filter(|_| !play.cast_ended).map(|cast| cast.stage(&mut self.supervisor));
+            let target_ended = self.style == Style::Client && !play.cast_ended && self.brief_exit().is_some();
+            let stage = if target_ended { Some(Stage::Ended) } else { stage };
             let hoping = wait == Wait::Quiet || stage == Some(Stage::Between);
             let nap = match stage {
                 Some(Stage::Ended) => Duration::ZERO,
                 _ if hoping || play.turn.purpose == Purpose::Baseline => play.lull.nap,
                 _ => LONGEST_NAP,
             };
-            if self.switchboard.poll(self.supervisor.as_fd(), nap, play.cast.is_some())? {
+            if self.switchboard.poll(self.supervisor.as_fd(), nap, play.accepts)? {
                 self.supervisor.pump();
                 if self.symptom().is_some() {
                     return Ok(());
@@ -221,6 +241,15 @@ impl Rig {
         let mut any = false;
         while let Some(command) = play.exchange.next_command() {
             any = true;
+            if let Command::Connect { channel, to, endpoint } = command {
+                if let Some(port) = play.exchange.announced_port(endpoint) {
+                    self.connect_announced(channel, to, port)?;
+                    continue;
+                } else if self.style == Style::Stdio {
+                    self.connect_stdio(channel)?;
+                    continue;
+                }
+            }
             while let Err(error) = self.switchboard.run(command.clone()) {
                 if error.kind() != ErrorKind::AddrNotAvailable || play.lull.since.elapsed() > TIME_WAIT {
                     return Err(error.into());
@@ -240,7 +269,10 @@ impl Rig {
         match notice {
             Notice::Accepted { endpoint, framing, link } => {
                 play.study.longest_wait = play.study.longest_wait.max(play.lull.since.elapsed());
-                let (micros, by) = (play.mark(), midfuzz_core::Side::Client);
+                let relay = endpoint.checked_sub(ANNOUNCED);
+                let caller = relay.map_or(Some((Side::Client, endpoint)), |relay| play.exchange.caller_at_relay(relay));
+                let Some((by, endpoint)) = caller else { return };
+                let micros = play.mark();
                 let channel = play.exchange.accept(micros, by, endpoint, framing);
                 self.switchboard.attach(channel, by, link);
                 play.cast.iter_mut().for_each(|cast| cast.connected = true);
@@ -265,8 +297,13 @@ impl Rig {
     }
 
     fn cue(&mut self, play: &mut Play) -> Result<()> {
-        if let Some(cast) = &mut play.cast {
-            cast.start_next(&mut self.supervisor, &self.client_places, &self.campaign.folder)?;
+        let Some(cast) = &mut play.cast else { return Ok(()) };
+        let on_stdio = self.style == Style::Stdio && cast.next().is_some_and(|command| !command.is_told_an_address());
+        let (link, ends) = on_stdio.then(midfuzz_capturers::stdio).transpose()?.unzip();
+        let ends = ends.map_or([None, None], |ends| ends.map(Some));
+        cast.start_next(&mut self.supervisor, &self.client_places, &self.campaign.folder, ends)?;
+        if let Some(link) = link {
+            self.take(play, Notice::Accepted { endpoint: 0, framing: Framing::Stream, link });
         }
         play.mark();
         Ok(())
@@ -274,7 +311,9 @@ impl Rig {
 
     fn seems_idle(&mut self, play: &Play) -> bool {
         let cast = play.cast.as_ref().filter(|_| !play.exchange.is_closing());
+        let server = self.target.server.filter(|_| play.turn.client.is_some());
         self.is_resting(play.turn.pace.rest)
+            && server.is_none_or(|server| self.supervisor.activity(server) != Activity::Busy)
             && cast.is_none_or(|cast| cast.activity(&mut self.supervisor) == Activity::Idle)
     }
 
@@ -283,7 +322,7 @@ impl Rig {
         if play.lull.since.elapsed() < play.turn.pace.quiet || !self.seems_idle(play) {
             return Ok(false);
         }
-        self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.cast.is_some())?;
+        self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.accepts)?;
         Ok(!self.switchboard.has_notices())
     }
 
@@ -307,8 +346,8 @@ impl Rig {
     /// A busy target is judged by the processor time that it gets, so that a loaded machine makes no hang.
     fn keep_watch(&mut self, play: &mut Play) {
         let (waited, pace) = (play.lull.since.elapsed(), play.turn.pace);
-        if play.turn.purpose == Purpose::Baseline && pace.rest == Rest::Idle && self.seems_idle(play) {
-            let _ = self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.cast.is_some());
+        if play.turn.purpose == Purpose::Baseline && pace.rest.is_sharp() && self.seems_idle(play) {
+            let _ = self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.accepts);
             play.lull.seemed_idle |= !self.switchboard.has_notices();
         }
         if waited < GLANCE.min(pace.reply) || self.switchboard.has_notices() {
@@ -334,7 +373,7 @@ impl Rig {
         if resting && waited >= pace.reply {
             let working = play.cast.as_ref().is_some_and(|cast| cast.activity(&mut self.supervisor) == Activity::Busy);
             // A slow target may have answered just before it came to rest.
-            _ = self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.cast.is_some());
+            _ = self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.accepts);
             if (!working || waited >= pace.reply * STARVED) && !self.switchboard.has_notices() {
                 play.timed_out = true;
                 play.tell(Event::TimedOut);

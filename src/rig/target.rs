@@ -2,7 +2,7 @@
 
 use super::{Halt, Result, Rig};
 use crate::baseline::Rest;
-use crate::campaign::{Client, Command};
+use crate::campaign::{Client, Command, Places, Style};
 use crate::worker::Ran;
 use midfuzz_core::finding::Symptom;
 use midfuzz_targets::{Activity, Exit, Launch, Tree, Usage, Watch, sandbox};
@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 pub(super) struct Target {
     /// The running process tree. An attached target has none.
     pub(super) tree: Option<Tree>,
+    /// The real server, for a target that is a client.
+    pub(super) server: Option<Tree>,
     /// An attached target has failed, or has been through cases that a restart should undo.
     stale: bool,
     /// Goes up each time that the target begins anew.
@@ -48,7 +50,12 @@ impl Rig {
     pub(crate) fn ready(&mut self) -> Result<()> {
         let campaign = self.campaign.clone();
         match &campaign.target {
-            Some(command) if self.target.tree.is_none() => self.start(command),
+            Some(_) if self.style == Style::Client => Ok(()),
+            Some(_) if self.style.starts_for_each_case() => self.write_files(),
+            Some(command) if self.target.tree.is_none() => {
+                self.target.tree = Some(self.start_daemon(command, self.leak_check)?);
+                Ok(())
+            }
             None if std::mem::take(&mut self.target.stale) => self.revive().inspect_err(|_| self.target.stale = true),
             _ => Ok(()),
         }
@@ -72,23 +79,30 @@ impl Rig {
         self.ready()
     }
 
-    fn start(&mut self, command: &Command) -> Result<()> {
+    /// The target's command with its environment.
+    pub(super) fn launch(&self, command: &Command, places: &Places, watch: Watch) -> Launch {
+        let env = self.campaign.env.iter().map(|(name, value)| (name.clone(), places.expand(value))).collect();
+        Launch {
+            env,
+            leaks: self.leak_check,
+            ..Launch::new(command.expand(places), self.campaign.folder.clone(), watch)
+        }
+    }
+
+    /// Gives its tree once it listens.
+    pub(super) fn start_daemon(&mut self, command: &Command, leaks: bool) -> Result<Tree> {
         if !self.own_network {
             self.place_target()?;
         }
         self.write_files()?;
-        let (campaign, places) = (&self.campaign, &self.target_places);
-        let mut launch = Launch::new(command.expand(places), campaign.folder.clone(), Watch::Daemon);
-        launch.env = campaign.env.iter().map(|(name, value)| (name.clone(), places.expand(value))).collect();
-        launch.leaks = self.leak_check;
-        let (listeners, deadline) = (self.listeners()?, Instant::now() + campaign.timeouts.start);
+        let launch = Launch { leaks, ..self.launch(command, &self.target_places, Watch::Daemon) };
+        let (listeners, deadline) = (self.listeners()?, Instant::now() + self.campaign.timeouts.start);
         let tree = self.supervisor.spawn(&launch).map_err(|error| Halt::Broken(error.to_string()))?;
         if let Err(error) = self.supervisor.await_listener(tree, &listeners, deadline) {
             self.supervisor.stop(tree);
             return Err(Halt::Broken(error.to_string()));
         }
-        self.target.tree = Some(tree);
-        Ok(())
+        Ok(tree)
     }
 
     /// Fills `{dir}` anew. A file that a client names and the target does not gets the client's ports.
@@ -100,6 +114,8 @@ impl Rig {
                 |command: &Command| command.words().iter().any(|word| word.contains(&format!("{{dir}}/{name}")));
             let for_client = campaign.clients.iter().flat_map(Client::commands).any(names_it);
             let for_client = for_client && !campaign.target.as_ref().is_some_and(names_it);
+            let for_client =
+                for_client || (self.style == Style::Client && campaign.target.as_ref().is_some_and(names_it));
             let places = if for_client { &self.client_places } else { &self.target_places };
             let path = places.dir.join(name);
             path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
@@ -179,7 +195,7 @@ impl Rig {
         rest == Rest::Unknown
             || match self.activity() {
                 Some(Activity::Busy) => false,
-                Some(Activity::Sleeping) => rest == Rest::Sleeping,
+                Some(Activity::Sleeping) => rest != Rest::Idle,
                 _ => true,
             }
     }
@@ -187,6 +203,9 @@ impl Rig {
     /// The calmest that the target gets when it is left alone.
     pub(crate) fn find_rest(&mut self) -> Rest {
         const LOOKS: u32 = 40;
+        if self.style.starts_for_each_case() {
+            return Rest::Brief;
+        }
         let (mut rest, mut nap) = (Rest::Unknown, Duration::from_micros(100));
         for _ in 0..LOOKS {
             match self.activity() {

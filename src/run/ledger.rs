@@ -3,8 +3,8 @@
 use crate::campaign::{Campaign, Known};
 use crate::failure::Failure;
 use crate::worker::{Judged, Results};
-use midfuzz_core::case::Series;
-use midfuzz_core::finding::Finding;
+use midfuzz_core::case::{Case, Series};
+use midfuzz_core::finding::{Finding, Symptom};
 use midfuzz_core::outcome::{Outcome, Verdict};
 use midfuzz_reports::{RunInfo, Store};
 use std::time::{Duration, Instant};
@@ -58,8 +58,8 @@ impl Ledger {
     pub(super) fn enter(&mut self, Results { outcomes, findings }: Results) -> Vec<Finding> {
         let before = self.findings.len();
         for finding in findings {
-            let rank = |finding: &Finding| (finding.reproduced == 0, finding.reproducer.len());
-            match self.find(&finding.symptom.signature) {
+            let rank = |it: &Finding| (it.reproduced == 0, it.reproducer.len(), it.symptom.place.is_none());
+            match self.find(&finding.symptom, finding.reproducer.last()) {
                 Some(old) if rank(old) <= rank(&finding) => {}
                 Some(old) => self.replace(Finding { number: old.number, ..finding }),
                 None => {
@@ -74,15 +74,20 @@ impl Ledger {
             let number = outcome
                 .verdict
                 .symptom()
-                .and_then(|symptom| self.find(&symptom.signature))
+                .and_then(|symptom| self.find(symptom, Some(&outcome.case)))
                 .map(|finding| finding.number);
             self.outcomes.push((outcome, number));
         }
         self.findings[before..].to_vec()
     }
 
-    fn find(&self, signature: &str) -> Option<&Finding> {
-        self.findings.iter().find(|finding| finding.symptom.signature == signature)
+    /// The finding with this signature, or else one in which the same field does the same damage.
+    fn find(&self, symptom: &Symptom, case: Option<&Case>) -> Option<&Finding> {
+        let same_damage = |finding: &&Finding| {
+            finding.symptom.is_same_damage(symptom) && finding.reproducer.last().zip(case).is_some_and(share_a_field)
+        };
+        let same_signature = self.findings.iter().find(|finding| finding.symptom.signature == symptom.signature);
+        same_signature.or_else(|| self.findings.iter().find(same_damage))
     }
 
     /// Takes the place of the finding with the same number, if there is one.
@@ -120,4 +125,12 @@ impl Ledger {
         self.info.ended = Some(ended);
         self.commit().map(|()| self.store)
     }
+}
+
+fn share_a_field((one, other): (&Case, &Case)) -> bool {
+    let fields = |case: &Case| -> Vec<_> {
+        let changes = case.edits.iter().filter(|edit| edit.path != Default::default());
+        changes.map(|edit| (case.conversation, edit.step, edit.path.clone())).collect()
+    };
+    fields(one).iter().any(|field| fields(other).contains(field))
 }

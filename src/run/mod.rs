@@ -11,7 +11,7 @@ pub(crate) mod trust;
 pub(crate) use prepare::{baseline, record, warn};
 pub(crate) use progress::say;
 
-use crate::campaign::{Campaign, Port};
+use crate::campaign::{Address, Campaign, Port, Style};
 use crate::failure::Failure;
 use crate::setup::Setup;
 use crate::worker::{Crew, Request, catch_interrupts};
@@ -106,7 +106,12 @@ fn describe(setup: &Setup) -> RunInfo {
             .flat_map(|client| client.commands())
             .map(|command| command.text.clone())
             .collect(),
-        connect: campaign.connect.iter().map(ToString::to_string).collect(),
+        connect: campaign
+            .connect
+            .iter()
+            .filter(|_| campaign.style() != Style::Reader)
+            .map(ToString::to_string)
+            .collect(),
         format: setup.format.name().to_string(),
         statechart: setup.chart.as_ref().and(chart_name.map(|name| name.rsplit('/').next().unwrap_or(name).to_owned())),
         drive: telling.map(|baseline| baseline.drive.to_string()).unwrap_or_default(),
@@ -159,7 +164,17 @@ fn carry_out(setup: &Setup, mut crew: Crew, store: Store, mut info: RunInfo, jso
 
 /// Writes the reproducers and the report into the run folder, and gives the report's path.
 fn publish(store: &Store, setup: &Setup, scripts: &[Script]) -> Result<PathBuf, Failure> {
-    let addresses: Vec<String> = setup.campaign.connect.iter().map(ToString::to_string).collect();
+    // The port of a started target was picked for the run. With the protocol's own, Wireshark knows what it reads.
+    let usual = |address: &Address| match (&address.port, setup.format.port()) {
+        (Port::Template(template), Some(port)) if template == "{port}" => {
+            Address { port: Port::Fixed(port), ..address.clone() }
+        }
+        _ => address.clone(),
+    };
+    let addresses: Vec<String> = match setup.campaign.style() {
+        Style::Reader => vec!["file://".into()],
+        _ => setup.campaign.connect.iter().map(|address| usual(address).to_string()).collect(),
+    };
     for finding in store.findings()? {
         let drive = |case: &midfuzz_core::case::Case| Some(setup.baselines.get(case.conversation)?.drive);
         let live = finding.reproducer.iter().any(|case| drive(case) == Some(Drive::Live));

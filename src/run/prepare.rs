@@ -5,6 +5,7 @@ use crate::baseline::check_fit;
 use crate::failure::Failure;
 use crate::setup::{Setup, conversations};
 use crate::worker::{Crew, Reply, Request, out_of_turn};
+use midfuzz_core::conversation::Conversation;
 use midfuzz_core::script::Drive;
 
 /// Says what the host's limits cost, and gives it back as notes for the run.
@@ -17,23 +18,58 @@ pub(crate) fn warn(setup: &Setup, crew: &Crew) -> Vec<String> {
     notes
 }
 
-/// Takes the campaign's recordings, or else makes them with its clients.
-pub(crate) fn record(setup: &mut Setup, crew: &Crew) -> Result<(), Failure> {
-    setup.recordings = match &setup.campaign.recording {
-        Some(dir) => midfuzz_reports::read_recordings(dir)?,
-        None => match crew.ask(0, &Request::Record)? {
-            Reply::Recorded(recordings) => recordings,
-            _ => return Err(out_of_turn()),
-        },
+/// Takes the campaign's recordings, or else makes them from its clients, samples and captures. Gives warnings.
+pub(crate) fn record(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Failure> {
+    let recorded = |request| match crew.ask(0, &request)? {
+        Reply::Recorded(recordings) => Ok(recordings),
+        _ => Err(out_of_turn()),
     };
-    Ok(())
+    if let Some(dir) = &setup.campaign.recording {
+        setup.recordings = midfuzz_reports::read_recordings(dir)?;
+        let side = setup.campaign.side();
+        let Some(other) = setup.recordings.iter().find(|recording| recording.target != side) else {
+            return Ok(Vec::new());
+        };
+        let message = format!("`{}` was recorded to test a {}, and the target is a {side}", other.name, other.target);
+        return Err(setup.campaign.fault("recording", 0, message, format!("give `--role {}`", other.target)));
+    }
+    let (from_files, mut warnings) = crate::sources::load(setup)?;
+    setup.recordings = from_files;
+    if setup.campaign.adopts() {
+        let given = setup.scripts();
+        check_fit(setup.format.name(), &given)?;
+        // A binding may be meant for a client's conversation alone, so one that fits none of these is no error yet.
+        let bindings = crate::bindings::resolve(&setup.campaign, &conversations(&given));
+        setup.recordings =
+            recorded(Request::Adopt(setup.pack(), bindings.unwrap_or_else(|_| vec![Vec::new(); given.len()])))?;
+        warnings.extend(
+            given
+                .iter()
+                .zip(setup.scripts())
+                .filter_map(|(given, now)| departure(&given.conversation, &now.conversation)),
+        );
+    }
+    setup.recordings.splice(..0, recorded(Request::Record)?);
+    Ok(warnings)
+}
+
+/// Where the target does not go along with a capture, if anywhere.
+fn departure(given: &Conversation, now: &Conversation) -> Option<String> {
+    let (name, sent, all) = (&given.name, now.sent().count(), given.sent().count());
+    if sent < all {
+        return Some(format!("the target hangs up on `{name}` after {sent} of its {all} messages"));
+    }
+    let kinds =
+        |conversation: &Conversation| conversation.replies().map(|(_, said)| said.message.kind()).collect::<Vec<_>>();
+    let (then, now) = kinds(given).into_iter().zip(kinds(now)).find(|(then, now)| then != now)?;
+    Some(format!("in `{name}` the target answers {now} where the capture has {then}"))
 }
 
 /// Fills in the recordings and their baselines. Gives notes for the run, which have been shown.
 pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Failure> {
-    record(setup, crew)?;
+    let mut notes = record(setup, crew)?;
     let scripts = setup.scripts();
-    let mut notes = check_fit(setup.format.name(), &scripts)?;
+    notes.extend(check_fit(setup.format.name(), &scripts)?);
     for conversation in conversations(&scripts) {
         if let Some((at, said)) = conversation.sent().find(|(_, said)| !said.charted && !said.message.is_unparsed()) {
             let (name, states) = (&said.message.name, said.states.join(", "));
@@ -64,10 +100,13 @@ pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fa
     for (recording, baseline) in setup.recordings.iter().zip(&baselines) {
         let live = (baseline.drive == Drive::Live && setup.campaign.drive.is_none())
             .then(|| format!("`{}` runs in the live drive: {}", recording.name, baseline.reason));
-        let restarts = baseline
-            .restarts
+        let restarts = (baseline.restarts && !setup.campaign.style().starts_for_each_case())
             .then(|| format!("`{}` works only on a fresh target, so each case gets one", recording.name));
-        for note in live.into_iter().chain(restarts) {
+        let refusal = baseline
+            .refusal
+            .as_ref()
+            .map(|exit| format!("the target ends with {exit} on `{}` even unchanged", recording.name));
+        for note in live.into_iter().chain(restarts).chain(refusal) {
             say(&format!("note: {note}"));
             notes.push(note);
         }

@@ -27,6 +27,8 @@ pub(super) struct Hello {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     Record,
+    /// Plays each recording once, and gives what passed. With the bindings of each.
+    Adopt(Packed, Vec<Vec<Binding>>),
     /// With the bindings of each recording.
     Study(Packed, Vec<Vec<Binding>>),
     /// With the findings so far.

@@ -3,9 +3,11 @@
 use super::Host;
 use super::protocol::{Hello, Reply, Request, receive, send};
 use crate::baseline;
+use crate::campaign::Style;
 use crate::rig::{Halt, Result, Rig};
 use crate::setup::Setup;
 use crate::triage::{self, Fuzzer};
+use midfuzz_core::script::Script;
 use midfuzz_targets::sandbox;
 use std::io;
 use std::os::fd::AsFd;
@@ -37,6 +39,9 @@ fn work(socket: &UnixStream) -> Result<()> {
         sandbox::pin(core);
     }
     let mut rig = Rig::new(setup.campaign.clone(), &sandbox, host, share, debugger.is_some())?;
+    if setup.format.announces_ports() {
+        rig.open_relays()?;
+    }
     let lost = if attached { Vec::new() } else { [sandbox.isolation.lost.clone(), rig.lost()].concat() };
     send(socket, &Reply::Ready { lost, own_network: sandbox.isolation.network })?;
     let mut fuzzer = None;
@@ -65,6 +70,19 @@ fn answer<'a>(
     let unloaded = || Halt::Broken("a worker was given cases before their plan".into());
     match request {
         Request::Record => return baseline::record(rig, setup).map(Reply::Recorded),
+        Request::Adopt(packed, bindings) => {
+            let adopt = |(script, bindings)| {
+                if rig.style == Style::Attached { rig.ready() } else { rig.fresh() }?;
+                baseline::adopt(rig, &Script { bindings, ..script }).map(|(recording, _)| recording)
+            };
+            return Setup::unpack(packed)?
+                .scripts()
+                .into_iter()
+                .zip(bindings)
+                .map(adopt)
+                .collect::<Result<_>>()
+                .map(Reply::Recorded);
+        }
         Request::Study(packed, bindings) => {
             *setup = Setup::unpack(packed)?;
             let study = |(recording, bindings)| baseline::study(rig, setup, recording, bindings);

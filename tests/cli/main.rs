@@ -4,6 +4,8 @@
 
 mod attach;
 mod blame;
+mod brief;
+mod channels;
 mod conversations;
 mod faults;
 mod findings;

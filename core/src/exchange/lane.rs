@@ -26,6 +26,8 @@ pub(super) struct Lane<'a> {
     tracker: Option<Box<dyn Tracker + 'a>>,
     /// By side.
     pub(super) closed: [bool; 2],
+    /// Its messages may name ports, so each is held until it is whole, whichever way it goes.
+    pub(super) announces: bool,
     /// The target closed first.
     pub(super) hung_up: bool,
     pub(super) refused: Option<String>,
@@ -84,6 +86,7 @@ impl<'a> Exchange<'a> {
             framer: Framer::new(&*self.script.codec, framing, endpoint),
             tracker: self.script.chart.as_deref().map(|chart| chart.track()),
             closed: [false; 2],
+            announces: !self.relays.is_empty() && endpoint < crate::codec::ANNOUNCED,
             hung_up: false,
             refused: None,
             unanswered: false,
@@ -94,7 +97,7 @@ impl<'a> Exchange<'a> {
         self.note(channel, by, Happened::Opened { endpoint, framing });
     }
 
-    /// Bytes from the target. A live peer gets them at once, since they are never edited.
+    /// Bytes from the target. A live peer gets them at once, unless they may name a port.
     pub(super) fn hear(&mut self, channel: usize, bytes: Bytes) {
         self.heard += bytes.len();
         if self.heard > MAX_HEARD_BYTES {
@@ -102,7 +105,7 @@ impl<'a> Exchange<'a> {
             return;
         }
         let (codec, target) = (&*self.script.codec, self.target);
-        if self.drive == Drive::Live {
+        if self.drive == Drive::Live && !self.lane(channel).announces {
             self.commands.push_back(Command::Write { channel, to: target.other(), bytes: bytes.clone() });
         }
         self.unsettled = None;
@@ -159,6 +162,12 @@ impl<'a> Exchange<'a> {
         for framed in replies {
             if self.entries.len() > super::MAX_ENTRIES + self.slots.len() {
                 return;
+            }
+            if self.lane(channel).announces {
+                let bytes = self.announce(&framed.message).map_or_else(|| framed.bytes.clone(), |(_, bytes)| bytes);
+                if self.drive == Drive::Live {
+                    self.commands.push_back(Command::Write { channel, to: self.target.other(), bytes });
+                }
             }
             let states = self.lane(channel).follow(&framed.message);
             let (name, bytes) = (framed.message.name.clone(), framed.bytes.clone());

@@ -12,7 +12,7 @@ impl Exchange<'_> {
         if self.lane(channel).closed[peer as usize] {
             return;
         }
-        if self.slots.is_empty() {
+        if self.slots.is_empty() && !self.lane(channel).announces {
             self.lane(channel).unanswered = true;
             return self.commands.push_back(Command::Write { channel, to: target, bytes });
         }
@@ -62,7 +62,9 @@ impl Exchange<'_> {
     }
 
     pub(super) fn live_waits(&self) -> Wait {
-        let held = self.lanes.iter().flatten().any(|lane| lane.framer.pending(self.target.other()) > 0);
+        let held = self.lanes.iter().flatten().any(|lane| {
+            lane.framer.pending(self.target.other()) > 0 || (lane.announces && lane.framer.pending(self.target) > 0)
+        });
         if self.edited || (held && !self.quiet) { Wait::Quiet } else { Wait::Owed }
     }
 }

@@ -8,6 +8,7 @@
 //! Before the edit a reply is owed, and only a timeout gives up on it. After the edit nothing is owed, and the caller
 //! says `Quiet` as soon as it can tell that nothing more will come.
 
+mod announce;
 mod lane;
 mod live;
 mod replay;
@@ -130,6 +131,9 @@ pub struct Exchange<'a> {
     drive: Drive,
     target: Side,
     spare_target: bool,
+    relays: &'a [u16],
+    /// Each port that a message has named, with who named it.
+    announced: Vec<(Side, u16)>,
     now: u64,
     phase: Phase,
     lanes: Vec<Option<Lane<'a>>>,
@@ -155,12 +159,25 @@ impl<'a> Exchange<'a> {
     /// With `spare_target`, an edit that turns a message into a destructive one is not sent.
     /// A live exchange over a conversation with no steps passes everything on as it comes, which serves for recording.
     pub fn new(script: &'a Script, edits: &'a [Edit], drive: Drive, spare_target: bool) -> Exchange<'a> {
+        Exchange::with_relays(script, edits, drive, spare_target, &[])
+    }
+
+    /// `relays` are ports on loopback at which the caller listens, for messages that name a port.
+    pub fn with_relays(
+        script: &'a Script,
+        edits: &'a [Edit],
+        drive: Drive,
+        spare_target: bool,
+        relays: &'a [u16],
+    ) -> Exchange<'a> {
         let mut exchange = Exchange {
             script,
             edits,
             drive,
             target: script.conversation.target,
             spare_target,
+            relays,
+            announced: Vec::new(),
             now: 0,
             phase: Phase::Talking,
             lanes: Vec::new(),

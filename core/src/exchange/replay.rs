@@ -3,6 +3,7 @@
 use super::lane::Slot;
 use super::{Command, Exchange, Phase, Wait};
 use crate::case::Edit;
+use crate::codec::ANNOUNCED;
 use crate::conversation::{Action, Said};
 use crate::outcome::Happened;
 use crate::script::rebind;
@@ -45,6 +46,11 @@ impl Exchange<'_> {
         let gone = lane.is_none_or(|lane| lane.closed[target as usize]);
         match (&step.action, step.by == target) {
             _ if dropped => self.slots[at] = Slot::Done,
+            (Action::Open { endpoint, .. }, false)
+                if *endpoint >= ANNOUNCED && self.announced_port(*endpoint).is_none() =>
+            {
+                return self.miss(at);
+            }
             (Action::Open { endpoint, framing }, false) => {
                 if self.must_settle(at) {
                     return false;

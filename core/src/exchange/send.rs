@@ -1,5 +1,6 @@
 //! Sending one message to the target, with the case's edits made.
 
+use super::announce::names_another_host;
 use super::lane::Slot;
 use super::{Command, Exchange, Shortfall};
 use crate::case::Edit;
@@ -11,8 +12,11 @@ use bytes::Buf;
 
 impl Exchange<'_> {
     /// `message` and `bytes` are what the peer says at `step`, before any edit.
-    pub(super) fn send(&mut self, channel: usize, step: Option<usize>, message: &Message, mut bytes: Bytes) {
+    pub(super) fn send(&mut self, channel: usize, step: Option<usize>, message: &Message, bytes: Bytes) {
         let script = self.script;
+        let relayed = self.announce(message);
+        let (message, mut bytes) =
+            relayed.as_ref().map_or((message, bytes), |(message, bytes)| (message, bytes.clone()));
         let edits: Vec<&Edit> = self.edits.iter().filter(|edit| Some(edit.step) == step).collect();
         if let Some((at, recorded)) = step.and_then(|at| Some((at, script.conversation.said(at)?))) {
             self.slots[at] = Slot::Done;
@@ -29,8 +33,8 @@ impl Exchange<'_> {
                 Ok((_, encoded)) => bytes = encoded.bytes,
                 Err(error) => return self.give_up(Shortfall::Unsendable(format!("the edit cannot be made: {error}"))),
             }
-            if self.spare_target && !message.destructive && self.is_destructive(message, bytes.clone()) {
-                return self.give_up(Shortfall::Unsendable("the edit makes a destructive message".into()));
+            if let Some(harm) = self.spare_target.then(|| self.harm(message, bytes.clone())).flatten() {
+                return self.give_up(Shortfall::Unsendable(format!("the edit makes {harm}")));
             }
         }
         let lane = self.lane(channel);
@@ -43,16 +47,21 @@ impl Exchange<'_> {
         self.edited |= edited;
     }
 
-    /// Whether the target would read a destructive message in these bytes.
-    fn is_destructive(&self, like: &Message, mut bytes: Bytes) -> bool {
+    /// What the target would read in these bytes that it must be spared, and that `like` was not.
+    fn harm(&self, like: &Message, mut bytes: Bytes) -> Option<&'static str> {
         let mut variables = like.variables.clone();
         while !bytes.is_empty() {
             match self.script.codec.parse(&mut variables, like.from, &bytes, true) {
-                Parsed::Message { message, .. } if message.destructive => return true,
+                Parsed::Message { message, .. } if message.destructive && !like.destructive => {
+                    return Some("a destructive message");
+                }
+                Parsed::Message { message, .. } if names_another_host(&message) => {
+                    return Some("a message that names another host");
+                }
                 Parsed::Message { used, .. } => bytes.advance(used),
                 _ => break,
             }
         }
-        false
+        None
     }
 }
