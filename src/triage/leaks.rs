@@ -2,10 +2,9 @@
 //! untraced and many at a time, and the target is then asked to stop and report.
 
 use super::fuzzer::{Fuzzer, Ticket};
-use super::trial::{Trial, checking_leaks, is_leak};
+use super::trial::{Trial, checking_leaks};
 use crate::rig::{Result, Rig};
-use midfuzz_core::case::{Case, Series};
-use std::collections::HashSet;
+use midfuzz_core::case::Case;
 use std::time::{Duration, Instant};
 
 const BATCH: usize = 500;
@@ -14,23 +13,17 @@ const SEARCH_TIME: Duration = Duration::from_secs(30);
 
 impl Fuzzer<'_> {
     pub(crate) fn find_leaks(&mut self, rig: &mut Rig, tickets: &[Ticket], within: Duration) -> Result<()> {
-        let deadline = Instant::now() + within;
-        checking_leaks(rig, true, |rig| {
-            // What a target leaks on valid conversations, or with none, is not the doing of any case.
-            let valid = |conversation| Case {
-                id: Series::Baseline.id(1),
-                conversation,
-                algorithm: "none".into(),
-                edits: vec![],
-            };
-            let baseline = Trial::run(rig, (0..rig.parts.len()).map(valid), Duration::ZERO)?;
-            let mut seen: HashSet<String> = baseline.symptom.into_iter().map(|symptom| symptom.signature).collect();
-            seen.extend(self.known.keys().cloned());
+        checking_leaks(rig, |rig| {
+            let deadline = Instant::now() + within;
             for batch in tickets.chunks(BATCH).take_while(|_| Instant::now() < deadline) {
                 let cases: Vec<Case> = batch.iter().filter_map(|ticket| self.case(ticket)).collect();
-                let leak = Trial::run(rig, &cases, Duration::ZERO)?.symptom.filter(is_leak);
-                if let Some(leak) = leak.filter(|leak| seen.insert(leak.signature.clone())) {
-                    self.trace_leak(rig, cases, &leak.signature)?;
+                rig.leaks.seen.clear();
+                Trial::run(rig, &cases, Duration::ZERO)?;
+                for signature in std::mem::take(&mut rig.leaks.seen) {
+                    if !self.known.contains_key(&signature) {
+                        rig.leaks.sought = Some(signature.clone());
+                        self.trace_leak(rig, cases.clone(), &signature)?;
+                    }
                 }
             }
             Ok(())

@@ -1,6 +1,6 @@
 //! Making a finding small, finding its threshold, and counting how often it shows on a fresh target.
 
-use super::trial::{KEPT, Trial, checking_leaks, is_leak, linger_for};
+use super::trial::{KEPT, Trial, linger_for, seeking};
 use crate::rig::{Halt, Result, Rig};
 use midfuzz_core::case::{Case, Series};
 use midfuzz_core::finding::{Finding, Kind, Threshold};
@@ -28,7 +28,7 @@ struct Proof<'a> {
 }
 
 pub(crate) fn prove(rig: &mut Rig, finding: Finding) -> Result<Finding> {
-    checking_leaks(rig, is_leak(&finding.symptom), |rig| {
+    seeking(rig, Some(&finding.symptom), |rig| {
         let (signature, linger) =
             (finding.symptom.signature.clone(), linger_for(Duration::from_millis(finding.delay_millis)));
         let mut proof =
@@ -37,7 +37,16 @@ pub(crate) fn prove(rig: &mut Rig, finding: Finding) -> Result<Finding> {
         let tries = if is_hang { TRIES_OF_A_HANG } else { TRIES };
         // While a hang is shrunk, the sight of its stack is enough. The last tries wait it out.
         proof.rig.known_hangs = is_hang.then(|| proof.signature.clone()).into_iter().collect();
-        let original = proof.count(&finding, finding.reproducer.clone(), tries)?;
+        let mut original = proof.count(&finding, finding.reproducer.clone(), tries)?;
+        // On a slow machine a timer can run out while its case still runs, and pass for prompt.
+        if original.reproduced < tries && finding.reproduced > 0 && linger.is_zero() && !is_hang {
+            proof.linger = proof.rig.campaign.timeouts.settle;
+            let patient = proof.count(&finding, finding.reproducer.clone(), tries)?;
+            proof.linger = linger_for(Duration::from_millis(patient.delay_millis));
+            if patient.delay_millis > 0 {
+                original = patient;
+            }
+        }
         let smaller = if original.reproduced > 0 && original.reproducer.len() <= KEPT {
             proof.repeats =
                 if original.reproduced == tries { 1 } else { (3 * tries / original.reproduced).min(MOST_REPEATS) };
@@ -48,7 +57,8 @@ pub(crate) fn prove(rig: &mut Rig, finding: Finding) -> Result<Finding> {
         proof.rig.known_hangs.clear();
         if let Some((cases, threshold)) = smaller {
             let shrunk = proof.count(&original, cases, tries)?;
-            if shrunk.reproduced > 0 {
+            // A reproducer that always works is worth more than a smaller one that does not.
+            if shrunk.reproduced >= if original.reproduced == tries { tries } else { 1 } {
                 return Ok(Finding { threshold, ..shrunk });
             }
         }
@@ -69,7 +79,7 @@ impl Proof<'_> {
         }
         let seen = shown.and_then(|trial| Some(trial.finding(trial.symptom.clone()?, cases, reproduced, tries)));
         let seen = seen.unwrap_or_else(|| Finding { reproduced: 0, tries, ..finding.clone() });
-        let delay_millis = seen.delay_millis.max(if seen.reproducer.len() > KEPT { finding.delay_millis } else { 0 });
+        let delay_millis = seen.delay_millis.max(finding.delay_millis);
         Ok(Finding { number: finding.number, known: finding.known.clone(), proved: true, delay_millis, ..seen })
     }
 

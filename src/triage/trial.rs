@@ -2,7 +2,7 @@
 
 use crate::rig::{Result, Rig};
 use crate::worker::Tried;
-use midfuzz_core::case::Case;
+use midfuzz_core::case::{Case, Series};
 use midfuzz_core::finding::{Finding, Kind, Symptom};
 use midfuzz_core::outcome::{Outcome, Verdict};
 use std::borrow::Borrow;
@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 
 /// Of a longer list, only the last outcomes are kept.
 pub(super) const KEPT: usize = 16;
-/// A failure this long after its case counts as late.
-const LATE: Duration = Duration::from_millis(20);
+/// A failure that was waited for is late, however little: findings keep delays in milliseconds.
+const LEAST_DELAY: Duration = Duration::from_millis(1);
 
 pub(super) struct Trial {
     pub(super) symptom: Option<Symptom>,
@@ -49,9 +49,12 @@ impl Trial {
         if let (None, Some(last)) = (&symptom, outcomes.back_mut()) {
             let part = rig.parts[last.case.conversation].clone();
             symptom = rig.aftermath(&part, linger)?;
+            if symptom.as_ref().is_some_and(is_leak) {
+                symptom = rig.pick_leak();
+            }
             if let Some(symptom) = &symptom {
                 last.verdict = Verdict::Fail(Box::new(symptom.clone()));
-                delay = Some(end.elapsed()).filter(|delay| *delay > LATE && !linger.is_zero()).unwrap_or_default();
+                delay = if linger.is_zero() { linger } else { end.elapsed().max(LEAST_DELAY) };
             }
         }
         Ok(Trial { symptom, ran, delay, elapsed: start.elapsed(), outcomes: outcomes.into() })
@@ -89,21 +92,36 @@ pub(super) fn linger_for(delay: Duration) -> Duration {
 }
 
 /// Whether the symptom shows only when a target that checks for leaks is stopped.
-pub(super) fn is_leak(symptom: &Symptom) -> bool {
+fn is_leak(symptom: &Symptom) -> bool {
     symptom.kind == Kind::Sanitizer && symptom.cwe == Some(401)
 }
 
-/// Runs `work` with targets that are asked for their leaks, or with the usual ones.
-pub(super) fn checking_leaks<T>(rig: &mut Rig, leaks: bool, work: impl FnOnce(&mut Rig) -> Result<T>) -> Result<T> {
-    if !leaks {
-        return work(rig);
-    }
+/// Runs `work` with targets that are asked for their leaks, less those that valid conversations leave.
+pub(super) fn checking_leaks<T>(rig: &mut Rig, work: impl FnOnce(&mut Rig) -> Result<T>) -> Result<T> {
     rig.retire();
-    rig.leak_check = true;
-    let result = work(rig);
+    (rig.leak_check, rig.leaks) = (true, Default::default());
+    let valid =
+        |conversation| Case { id: Series::Baseline.id(1), conversation, algorithm: "none".into(), edits: vec![] };
+    let result = Trial::run(rig, (0..rig.parts.len()).map(valid), Duration::ZERO).and_then(|_| {
+        rig.leaks.usual = std::mem::take(&mut rig.leaks.seen);
+        work(rig)
+    });
     rig.leak_check = false;
     rig.retire();
     result
+}
+
+/// Runs `work` with the kind of target that can show `symptom`.
+pub(super) fn seeking<T>(
+    rig: &mut Rig,
+    symptom: Option<&Symptom>,
+    work: impl FnOnce(&mut Rig) -> Result<T>,
+) -> Result<T> {
+    let Some(leak) = symptom.filter(|symptom| is_leak(symptom)) else { return work(rig) };
+    checking_leaks(rig, |rig| {
+        rig.leaks.sought = Some(leak.signature.clone());
+        work(rig)
+    })
 }
 
 /// For `replay` and `regress`. A fault that has been mended may now merely come later, so a pass is watched for longer.
@@ -116,7 +134,7 @@ pub(crate) fn try_again(
 ) -> Result<Tried> {
     let linger =
         if delay.is_zero() && like.is_some() { delay } else { linger_for(delay).max(rig.campaign.timeouts.settle) };
-    checking_leaks(rig, like.is_some_and(is_leak), |rig| {
+    seeking(rig, like, |rig| {
         let mut done = 0;
         loop {
             let Trial { symptom, outcomes, .. } = Trial::run(rig, cases, linger)?;

@@ -115,7 +115,7 @@ pub(crate) fn is_whole(report: &str) -> bool {
         && ["\nSUMMARY: ", "\nnote: Some details", "\nnote: run with"].iter().any(|end| report.contains(end))
 }
 
-pub(crate) use sanitizer::name_frames;
+pub(crate) use sanitizer::{name_frames, split_leaks};
 
 /// One line of a target's words, cut to fit in a sentence.
 fn excerpt(text: &str) -> String {

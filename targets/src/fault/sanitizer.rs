@@ -102,6 +102,16 @@ pub(super) fn parse(report: &str, modules: &mut Modules) -> Option<Fault> {
     Some(Fault { cwe, family, blame, ..Fault::new(Kind::Sanitizer, cause, detail, sites.unwrap_or_default()) })
 }
 
+/// A report of leaks as one report for each place. Blocks that only leaked blocks point to follow from those.
+pub(crate) fn split_leaks(report: &str) -> Vec<String> {
+    let Some(opening) = report.lines().find(|line| line.contains("LeakSanitizer: detected memory leaks")) else {
+        return Vec::new();
+    };
+    let kind = if report.contains("\nDirect leak of ") { "Direct leak of " } else { "Indirect leak of " };
+    let blocks = report.split("\n\n").map(str::trim_start).filter(|block| block.starts_with(kind));
+    blocks.map(|block| format!("{opening}\n\n{block}\n")).collect()
+}
+
 /// The name at the start of a report's first line, without its addresses and sizes.
 fn cause(what: &str) -> String {
     let renamed = [

@@ -32,6 +32,15 @@ impl Supervisor {
         self.trees.get(&tree.0)?.symptom().cloned()
     }
 
+    /// Each leak in the last report of leaks, of which its symptom names only the first.
+    pub fn take_leaks(&mut self) -> Vec<Symptom> {
+        let (reports, modules) = (std::mem::take(&mut self.leaks), &mut self.modules);
+        let leak = |report: String| {
+            Some(fault::from_report(&report, false, modules)?.into_symptom(fault::name_frames(&report, modules)))
+        };
+        reports.into_iter().filter_map(leak).collect()
+    }
+
     /// Go and Python close a connection while a panic unwinds, and only then print it.
     fn await_unwinding(&mut self, tree: Tree) -> Option<()> {
         let runtime = self.trees.get_mut(&tree.0).filter(|tree| tree.is_on_trial())?.runtime();
@@ -126,7 +135,9 @@ impl Supervisor {
                 self.modules.learn(mappings.map(|mapping| mapping.path));
             }
             let died = watched.died_reporting || watched.death.is_some();
-            if let Some(fault) = fault::from_report(&output::text(report), died, &mut self.modules) {
+            let report = output::text(report);
+            if let Some(fault) = fault::from_report(&report, died, &mut self.modules) {
+                self.leaks = fault::split_leaks(&report);
                 return Some(fault);
             }
         }

@@ -82,6 +82,8 @@ pub struct Supervisor {
     /// How many child events there have been.
     events: u64,
     modules: Modules,
+    /// The last report of leaks, in parts.
+    leaks: Vec<String>,
     buffer: Vec<u8>,
 }
 
@@ -152,6 +154,7 @@ impl Supervisor {
             early: HashMap::new(),
             events: 0,
             modules: Modules::default(),
+            leaks: Vec::new(),
             buffer: vec![0; tree::PIPE_SIZE],
         })
     }
