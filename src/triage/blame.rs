@@ -131,24 +131,39 @@ impl Fuzzer<'_> {
         Ok(None)
     }
 
-    fn cut_down(&self, rig: &mut Rig, places: Vec<usize>, first: Trial, linger: Duration) -> Result<Option<Blame>> {
+    fn cut_down(
+        &self,
+        rig: &mut Rig,
+        mut places: Vec<usize>,
+        mut first: Trial,
+        linger: Duration,
+    ) -> Result<Option<Blame>> {
         let signature = first.symptom.as_ref().map(|symptom| symptom.signature.clone()).unwrap_or_default();
-        // A failure that comes in the very case where it came before is that case's doing. Any other is on a timer,
-        // which is no longer than the whole trial took.
-        let prompt = first.delay.is_zero() && places.last() == Some(&(self.history.len() - 1));
-        let linger =
-            if prompt { Duration::ZERO } else { linger_for(first.elapsed).min(linger.max(first.elapsed) + linger) };
+        // A timer is no longer than the whole trial took, and may run out in any case. So a failure is the doing of the
+        // case in which it came only if it does not come without that case.
+        let mut linger = linger_for(first.elapsed).min(linger.max(first.elapsed) + linger);
+        if first.delay.is_zero() && places.len() > 1 {
+            let without = self.try_history(rig, &places[..places.len() - 1], linger)?;
+            if without.shows(&signature) {
+                places.truncate(without.ran);
+                first = without;
+            } else {
+                linger = Duration::ZERO;
+            }
+        }
         let (start, mut halt) = (Instant::now(), None);
-        let cases: Vec<Case> = places.iter().filter_map(|&at| self.case_at(at)).collect();
+        // `reduce` leaves out what comes first. Newest first, it keeps the earliest culprit, after which all runs again.
+        let cases: Vec<Case> = places.iter().rev().filter_map(|&at| self.case_at(at)).collect();
         let mut fails = |cases: &[Case]| {
-            let trial = (start.elapsed() < SEARCH_TIME).then(|| Trial::run(rig, cases, linger))?;
+            let trial = (start.elapsed() < SEARCH_TIME).then(|| Trial::run(rig, cases.iter().rev(), linger))?;
             trial.map_err(|error| halt = Some(error)).ok().map(|trial| trial.shows(&signature))
         };
         let needed = midfuzz_testlogic::reduce(cases.clone(), &mut fails);
         halt.map_or(Ok(()), Err)?;
-        let mut rest = places.iter().zip(&cases);
-        let kept: Vec<usize> =
+        let mut rest = places.iter().rev().zip(&cases);
+        let mut kept: Vec<usize> =
             needed.iter().filter_map(|case| rest.find(|(_, each)| *each == case)).map(|(at, _)| *at).collect();
+        kept.reverse();
         let trial = self.try_history(rig, &kept, linger)?;
         Ok(if trial.symptom.is_some() { self.verdict(trial, &kept, 1) } else { self.verdict(first, &places, 1) })
     }
