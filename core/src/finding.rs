@@ -62,6 +62,12 @@ impl Symptom {
         Symptom { kind, cause, detail, stack: Vec::new(), signature, place: None, cwe: None, output }
     }
 
+    /// Whether both tell of a smashed stack, or both of a corrupt heap. Where such damage is noticed depends on how
+    /// much was overwritten and on the address layout, so their places may differ for one fault.
+    pub fn is_same_damage(&self, other: &Symptom) -> bool {
+        self.cause == other.cause && ["stack smashing", "heap corruption"].contains(&&*self.cause)
+    }
+
     /// `SIGSEGV in parse_name`.
     pub fn title(&self) -> String {
         self.place.as_ref().map_or_else(|| self.cause.clone(), |place| format!("{} in {place}", self.cause))

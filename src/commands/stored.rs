@@ -110,7 +110,7 @@ impl Status {
 fn is_same_fault(now: &Symptom, before: &Symptom) -> bool {
     let named = |symptom: &Symptom| symptom.place.clone().filter(|place| !place.contains("+0x"));
     let alike = (now.kind, &now.cause) == (before.kind, &before.cause) && named(now) == named(before);
-    now.signature == before.signature || alike
+    now.signature == before.signature || alike || now.is_same_damage(before)
 }
 
 /// 1 if anything fails, else 3 if anything could not be told.

@@ -4,6 +4,7 @@ use crate::support::{Bench, all_processes, client, daemon, number_in, program, s
 use midfuzz_core::case::Change;
 use midfuzz_core::outcome::{Answer, Verdict};
 use serde_json::json;
+use std::collections::BTreeSet;
 
 fn awkward(line: &str) -> Bench {
     Bench::aimed(daemon("awkward", &[]), client(&[line]), "integer")
@@ -24,6 +25,14 @@ fn a_late_death_fails_the_case_that_armed_it_and_no_case_in_between() {
     assert_eq!(finding.reproducer.iter().map(number_in).collect::<Vec<_>>(), [Some(255)]);
     assert!(finding.delay_millis > 0);
     bench.replays("F1");
+}
+
+#[test]
+fn each_of_several_cases_that_arm_a_late_death_fails_and_no_other() {
+    let bench = awkward("LEASE 5");
+    bench.amend(json!({"timeouts": {"settle": "200ms"}})).run("--no-skip").proves("crash", "SIGABRT");
+    let failed: BTreeSet<_> = failed_numbers(&bench).into_iter().collect();
+    assert_eq!(failed, (250..=257).map(Some).collect());
 }
 
 #[test]

@@ -13,6 +13,8 @@ struct Planted {
     flags: &'static str,
     options: &'static [&'static str],
     campaign: Option<Value>,
+    /// Where it shows depends on the address layout.
+    wanders: bool,
 }
 
 fn planted(line: &'static str, algorithm: &'static str) -> Planted {
@@ -27,7 +29,8 @@ impl Planted {
         let bench = Bench::aimed(faulty, client(&[self.line]), self.algorithm);
         bench.amend(self.campaign.unwrap_or(json!({})));
         let finding = bench.run("").proves(kind, title);
-        assert_eq!(bench.replays("F1").json()["symptom"]["signature"], finding["signature"]);
+        let again = bench.replays("F1");
+        assert!(self.wanders || again.json()["symptom"]["signature"] == finding["signature"], "{again}");
 
         let regressed = bench.midfuzz(&format!("regress run --json --target {mended}")).exits(0);
         assert_eq!(regressed.json()["findings"][0]["status"], "fixed", "{regressed}");
@@ -56,6 +59,12 @@ fn a_smashed_stack_is_one_finding_with_a_canary() {
 }
 
 #[test]
+fn a_smashed_stack_is_one_finding_without_a_canary() {
+    let fault = Planted { flags: "-fno-stack-protector", wanders: true, ..planted("NAME bob", "buffer") };
+    fault.gives("crash", "stack smashing");
+}
+
+#[test]
 fn a_heap_overflow_is_one_finding_with_its_exact_length() {
     let fault = Planted { flags: ASAN, ..planted("TITLE hello", "buffer") };
     let finding = fault.gives("sanitizer", "heap-buffer-overflow in set_title");
@@ -74,6 +83,16 @@ fn a_use_after_free_is_one_finding() {
 #[test]
 fn a_double_free_is_one_finding() {
     Planted { flags: ASAN, ..planted("DELETE a.txt", "traversal") }.gives("sanitizer", "double-free in delete_file");
+}
+
+#[test]
+fn a_double_free_is_one_finding_without_a_sanitizer() {
+    planted("DELETE a.txt", "traversal").gives("crash", "in delete_file");
+}
+
+#[test]
+fn a_leak_is_found_beside_a_larger_one_that_every_start_has() {
+    Planted { flags: ASAN, options: &["untidy"], ..planted("TAG blue", "empty") }.gives("sanitizer", "in add_tag");
 }
 
 #[test]
@@ -128,6 +147,14 @@ fn a_busy_loop_in_a_forked_child_is_one_finding() {
 fn a_deadlock_is_one_finding() {
     let fault = Planted { campaign: short_hangs(), ..planted("LOCK 3", "integer") };
     assert_eq!(fault.gives("hang", "blocked in lock_row")["cwe"], 833);
+}
+
+#[test]
+fn a_deadlock_in_a_thread_or_a_forked_child_is_one_finding() {
+    for options in [&["threads"], &["fork"]] {
+        Planted { campaign: short_hangs(), options, ..planted("LOCK 3", "integer") }
+            .gives("hang", "blocked in lock_row");
+    }
 }
 
 #[test]

@@ -89,6 +89,17 @@ fn kills_at_random_moments_change_nothing_and_leave_no_process() {
 }
 
 #[test]
+fn a_kill_leaves_no_process_without_namespaces_or_ptrace_either() {
+    let mut bench = long_run(&["detach", "fork"]);
+    bench.switch_on("MIDFUZZ_NO_NAMESPACES");
+    bench.switch_on("MIDFUZZ_NO_PTRACE");
+    let running = caught_after(&bench, 50);
+    assert!(bench.processes().len() >= 3);
+    running.kill();
+    bench.leaves_no_process();
+}
+
+#[test]
 fn ctrl_c_gives_a_summary_and_a_report_and_says_how_to_go_on() {
     let bench = long_run(&[]);
     let ran = caught_after(&bench, 200).interrupt().exits(1).says(&["interrupted", "midfuzz run --resume --out "]);

@@ -29,6 +29,17 @@ static void expire(struct peer *peer, char *argument) {
     reply(peer, "OK");
 }
 
+/* LEASE number: each of many numbers arms a timer, of 50 ms. */
+static void lease(struct peer *peer, char *argument) {
+    int number;
+    if (!read_number(peer, argument, &number)) return;
+    if (number >= 250 && number <= 257) {
+        signal(SIGALRM, on_timer);
+        ualarm(50000, 0);
+    }
+    reply(peer, "OK");
+}
+
 /* SLOT number: 0 frees the table, and 250 uses it. */
 static void use_slot(struct peer *peer, char *argument) {
     static char *table;
@@ -116,5 +127,5 @@ static void claim(struct peer *peer, char *argument) {
 const struct command commands[] = {
     {"EXPIRE", expire}, {"SLOT", use_slot}, {"ONCE", fail_once}, {"SOMETIMES", fail_sometimes},
     {"LOGIN", log_in},  {"LIST", list},     {"JOB", do_job},     {"STORE", store},
-    {"TUNE", tune},     {"CLAIM", claim},   {NULL, NULL},
+    {"TUNE", tune},     {"CLAIM", claim},   {"LEASE", lease},    {NULL, NULL},
 };

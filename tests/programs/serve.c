@@ -9,6 +9,7 @@
  *   banner         speaks first
  *   dribble        sends each byte on its own
  *   batch          answers only once the client has closed its half
+ *   untidy         leaks a block as it starts
  *   journal        adds a byte to the file `journal` for each connection
  */
 #define _GNU_SOURCE
@@ -163,6 +164,7 @@ int main(int argc, char **argv) {
     signal(SIGTERM, on_stop);
     if (has("handler")) signal(SIGSEGV, on_fault);
     if (has("detach") && (fork() || setsid() < 0 || fork())) return 0;
+    for (int blocks = has("untidy") ? 4 : 0; blocks; blocks--) memset(malloc(1 << 16), 1, 1);
     if (has("late")) sleep(3);
 
     struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
