@@ -152,7 +152,11 @@ impl Conversation {
             return format!("{}, unchanged", self.name);
         }
         let describe = |edit: &Edit| format!("{}: {}{}", self.label(edit), edit.change, self.repairs(edit));
-        case.edits.iter().map(describe).collect::<Vec<_>>().join("; ")
+        let (dropped, changed): (Vec<&Edit>, Vec<&Edit>) =
+            case.edits.iter().partition(|edit| edit.change == Change::Drop);
+        let dropped: Vec<String> = dropped.into_iter().map(|edit| self.label(edit)).collect();
+        let dropped = (!dropped.is_empty()).then(|| format!("{}: {}", dropped.join(", "), Change::Drop));
+        changed.into_iter().map(describe).chain(dropped).collect::<Vec<_>>().join("; ")
     }
 
     fn repairs(&self, edit: &Edit) -> &'static str {

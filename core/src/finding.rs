@@ -158,6 +158,7 @@ impl fmt::Display for Frame {
             _ => format!("{}+{:#x}", self.module, self.offset),
         };
         match &self.function {
+            Some(function) if self.module.is_empty() && self.line.is_none() => f.write_str(function),
             Some(function) => write!(f, "{function} ({place})"),
             None => f.write_str(&place),
         }

@@ -6,7 +6,7 @@ mod report;
 mod store;
 mod view;
 
-pub use export::export;
+pub use export::{FILE_ADDRESS, export};
 pub use report::{Kind, render};
 pub use store::{
     Filter, FindingSummary, Inputs, Reason, RunInfo, Store, StoreError, Summary, VerdictKind, read_recordings,

@@ -172,7 +172,7 @@ fn publish(store: &Store, setup: &Setup, scripts: &[Script]) -> Result<PathBuf, 
         _ => address.clone(),
     };
     let addresses: Vec<String> = match setup.campaign.style() {
-        Style::Reader => vec!["file://".into()],
+        Style::Reader => vec![midfuzz_reports::FILE_ADDRESS.into()],
         _ => setup.campaign.connect.iter().map(|address| usual(address).to_string()).collect(),
     };
     for finding in store.findings()? {

@@ -27,7 +27,11 @@ fn finds_the_overrun(bench: &Bench, arguments: &str, drive: &str) {
 
 #[test]
 fn a_fault_is_found_in_a_reader_of_a_named_file() {
-    finds_the_overrun(&bench(json!({"samples": ["sample.txt"]})), "read {file}", "replay");
+    let bench = bench(json!({"samples": ["sample.txt"]}));
+    finds_the_overrun(&bench, "read {file}", "replay");
+    let alone =
+        bench.command(program("brief", "-fstack-protector-all"), "read run/findings/F1/input.txt").output().unwrap();
+    assert_eq!(alone.status.code(), None, "the exported file should kill the reader with a signal");
 }
 
 #[test]

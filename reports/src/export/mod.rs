@@ -20,6 +20,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 const FOLDER: &str = "findings";
+/// The address of a target that reads a file. The file itself is then the whole reproducer.
+pub const FILE_ADDRESS: &str = "file://";
 
 /// Writes `findings/F1/` in the run folder `dir`, in place of any earlier one, and returns its path.
 /// `addresses` are the target's, one for each endpoint. `live` says that the run needed the live client.
@@ -38,16 +40,27 @@ pub fn export(
     let write = || -> io::Result<()> {
         remove_if_there(&unfinished)?;
         make_private(&unfinished)?;
+        fs::write(unfinished.join("output.txt"), output(finding))?;
+        let is_file = addresses.iter().any(|address| address == FILE_ADDRESS);
         for (at, case) in finding.reproducer.iter().enumerate() {
-            for (nth, (name, bytes)) in sent(finding, at, scripts.get(case.conversation)).iter().enumerate() {
+            let script = scripts.get(case.conversation);
+            let sent = sent(finding, at, script);
+            if is_file {
+                let extension = script.and_then(|script| Path::new(&script.conversation.name).extension()?.to_str());
+                let path = unfinished.join("input").with_extension(file_name(extension.unwrap_or("bin")));
+                fs::write(path, sent.into_iter().map(|(_, bytes)| bytes).collect::<Vec<_>>().concat())?;
+                continue;
+            }
+            for (nth, (name, bytes)) in sent.iter().enumerate() {
                 fs::write(unfinished.join(format!("{:02}-{:03}-{}.bin", at + 1, nth + 1, file_name(name))), bytes)?;
             }
         }
-        fs::write(unfinished.join("exchange.pcapng"), pcapng::write(&finding.transcripts, addresses)?)?;
-        fs::write(unfinished.join("output.txt"), output(finding))?;
-        let script = unfinished.join("reproduce.py");
-        fs::write(&script, python::program(&plan::plan(dir, finding, scripts, addresses, live)))?;
-        fs::set_permissions(script, Permissions::from_mode(0o755))?;
+        if !is_file {
+            fs::write(unfinished.join("exchange.pcapng"), pcapng::write(&finding.transcripts, addresses)?)?;
+            let script = unfinished.join("reproduce.py");
+            fs::write(&script, python::program(&plan::plan(dir, finding, scripts, addresses, live)))?;
+            fs::set_permissions(script, Permissions::from_mode(0o755))?;
+        }
         remove_if_there(&folder)?;
         fs::rename(&unfinished, &folder)
     };

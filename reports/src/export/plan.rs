@@ -112,6 +112,9 @@ impl Planner<'_> {
     }
 
     fn endpoint(&mut self, endpoint: usize) -> Result<usize, String> {
+        if endpoint >= midfuzz_core::codec::ANNOUNCED {
+            return Err("it opens a connection to a port that a message names".into());
+        }
         if let Some(address) = self.addresses.get(endpoint) {
             let scheme = address.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
             if !scheme.map_or(port(address).is_some(), |scheme| scheme == "tcp" || scheme == "udp") {

@@ -15,6 +15,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+/// A tree that listens at another address and has been idle this long is not waited for any longer.
+const SETTLED_ELSEWHERE: Duration = Duration::from_secs(5);
+
 /// Each displays as a whole message for the user. `output` is the end of what the program printed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -110,7 +113,7 @@ impl Supervisor {
         let began = Instant::now();
         for wanted in listeners {
             // A socket in flight between two of the tree's processes seems for a moment to be a stranger's.
-            let mut stranger = None;
+            let (mut stranger, mut stirred) = (None, began);
             loop {
                 self.pump();
                 let processes = self.members(tree).map(|tree| tree.processes()).unwrap_or_default();
@@ -137,6 +140,13 @@ impl Supervisor {
                     }
                 } else if processes.is_empty() || is_late {
                     return Err(self.why_not(tree, wanted.clone(), &processes, began.elapsed()));
+                } else if self.activity(tree) != super::Activity::Idle {
+                    stirred = Instant::now();
+                } else if stirred.elapsed() > SETTLED_ELSEWHERE {
+                    match self.why_not(tree, wanted.clone(), &processes, began.elapsed()) {
+                        elsewhere @ StartError::ListensElsewhere { .. } => return Err(elsewhere),
+                        _ => stirred = Instant::now(),
+                    }
                 }
                 let pause = (began.elapsed() / 16).clamp(Duration::from_micros(250), Duration::from_millis(20));
                 self.wait(deadline.min(Instant::now() + pause));
