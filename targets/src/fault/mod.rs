@@ -47,7 +47,13 @@ impl Fault {
     }
 
     pub(crate) fn into_symptom(self, output: String) -> Symptom {
-        let own: Vec<&Site> = self.sites.iter().filter(|site| site.is_own()).collect();
+        let mut own: Vec<&Site> = self.sites.iter().filter(|site| site.is_own()).collect();
+        // A server from an interpreter's own library has no other frames.
+        if own.is_empty() {
+            own.extend(
+                self.sites.iter().filter(|site| site.frame.file.as_ref().is_some_and(|file| file.ends_with(".py"))),
+            );
+        }
         let named = own.iter().position(|site| !is_go_between(site)).map(|at| &own[at..]).unwrap_or(&own);
         let blamed = match self.blame {
             Blame::Point | Blame::Decision => named.first().map(|&site| match named.get(1) {
