@@ -49,8 +49,12 @@ pub struct Element {
     pub strict: bool,
     /// The branch taken, or the field's value, is the name of the message.
     pub names_message: bool,
+    /// That name is put in upper case.
+    pub name_upper: bool,
+    /// It takes the bytes that have arrived to be all that there are, and so never waits for more.
+    pub eager: bool,
     pub destructive: bool,
-    /// A role that cannot be worked out: a port or a host that the message announces.
+    /// A role that cannot be worked out: an announced port or host, punctuation, or data that is never a selector.
     pub role: Option<Role>,
 }
 
@@ -69,6 +73,8 @@ impl Element {
             verify: true,
             strict: false,
             names_message: false,
+            name_upper: false,
+            eager: false,
             destructive: false,
             role: None,
         }
@@ -112,6 +118,8 @@ pub enum Kind {
     Transform {
         group: GroupId,
         coding: Coding,
+        /// For [`Coding::Xor`].
+        key: Option<Expr>,
     },
     /// Has no node.
     Set {
@@ -172,6 +180,14 @@ pub enum Wire {
         little: bool,
         lsb_first: bool,
     },
+    /// `bits` bits that end a byte. From `escape` on, their values say that the integer follows, in as many bytes as
+    /// the entries of `wider` have, up to the first that is 0.
+    Escaped {
+        bits: u32,
+        escape: u8,
+        wider: [u8; 4],
+        little: bool,
+    },
     Varint {
         scheme: Varint,
         max_bytes: u32,
@@ -196,6 +212,8 @@ pub enum Varint {
     Quic,
     /// A definite length of X.690.
     Ber,
+    /// Big-endian bytes with no mark of their own end, so they fill an extent. Zero takes no byte.
+    Plain,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -206,6 +224,8 @@ pub enum Coding {
     Base64,
     Base64Url,
     Hex,
+    /// With a key that repeats.
+    Xor,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -252,7 +272,12 @@ pub enum Expr<F = FieldName> {
     Count(F),
     Offset(F),
     Exists(F),
+    /// Whether the bytes ahead start with a match of this regular expression.
+    Sees(String),
+    /// How far ahead a string first stands, or -1.
+    Find(Box<Expr<F>>),
     Lower(Box<Expr<F>>),
+    Upper(Box<Expr<F>>),
     Binary(Operator, Box<[Expr<F>; 2]>),
     /// A test, the value if it holds, and the value if not.
     If(Box<[Expr<F>; 3]>),
@@ -260,6 +285,7 @@ pub enum Expr<F = FieldName> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operator {
+    /// It also joins strings.
     Add,
     Subtract,
     Multiply,

@@ -20,9 +20,17 @@ macro_rules! builtin {
 pub fn builtins() -> &'static [Builtin] {
     &[
         builtin!("dns", "DNS over UDP and TCP, with compression pointers, EDNS and the common records"),
+        builtin!("ftp", "FTP: commands, replies of one line or many, announced ports and data channels"),
+        builtin!("http", "HTTP/1.1 and 1.0: chunks, multipart, form, JSON and XML bodies, and upgrades"),
+        builtin!("json", "JSON, as a file or as documents on a stream"),
         builtin!("lines", "Lines of text, each named by its first word; decimal words are numbers"),
         builtin!("mqtt", "MQTT 3.1, 3.1.1 and 5: every packet and property"),
         builtin!("raw", "Bytes with no structure: all that one side says in a turn, or one datagram"),
+        builtin!("resp", "The Redis protocol, RESP2 and RESP3, with inline commands"),
+        builtin!("smtp", "SMTP: commands, replies, mail, AUTH, STARTTLS and BDAT"),
+        builtin!("websocket", "WebSocket: the HTTP handshake, and then frames"),
+        builtin!("wsframe", "WebSocket frames with no handshake"),
+        builtin!("xml", "XML, as a file or as documents on a stream"),
     ]
 }
 

@@ -54,7 +54,7 @@ fn survey(program: &Program, node: &Node, name: &mut Option<Name>, destructive: 
     if let Some(op) = program.of(node) {
         *destructive |= op.element.destructive;
         if op.element.names_message && name.is_none() {
-            *name = message_name(node);
+            *name = message_name(op, node);
         }
     }
 }

@@ -34,13 +34,18 @@ impl<'p> Parser<'p> {
     }
 
     /// Runs `attempt`. If the bytes do not fit, nothing has changed and the answer says why.
-    fn trial(&mut self, attempt: impl FnOnce(&mut Self) -> Result<(), Halt>) -> Result<Option<Box<Failure>>, Halt> {
+    /// Passing a limit ends the whole message, unless the trial is `forgiving`.
+    fn trial(
+        &mut self,
+        forgiving: bool,
+        attempt: impl FnOnce(&mut Self) -> Result<(), Halt>,
+    ) -> Result<Option<Box<Failure>>, Halt> {
         let (mark, before) = (self.scope.mark(), (self.at, self.notes.clone(), self.scope.variables.clone()));
         self.trials += 1;
         let outcome = attempt(self);
         self.trials -= 1;
         match outcome {
-            Err(Halt::Unfit(failure)) if !failure.fatal => {
+            Err(Halt::Unfit(failure)) if forgiving || !failure.fatal => {
                 self.scope.close(mark);
                 (self.at, self.notes, self.scope.variables) = before;
                 Ok(Some(failure))
@@ -48,6 +53,12 @@ impl<'p> Parser<'p> {
             Err(Halt::Short(at_least)) => Err(Halt::More(at_least)),
             outcome => outcome.map(|()| None),
         }
+    }
+
+    /// Whether the next byte alone shows that a trial of `op` would fail.
+    fn rules_out(&self, op: &Op) -> bool {
+        let next = self.rest().first().filter(|_| self.at.is_multiple_of(8));
+        op.starts.as_ref().zip(next).is_some_and(|(starts, &next)| !starts[usize::from(next)])
     }
 
     /// Adds to a wait the bits that must come after what is waited for. In a trial they may never come.
@@ -100,7 +111,7 @@ impl<'p> Parser<'p> {
 
     fn optional(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
         if op.term.is_none() && !self.at_end()? {
-            self.trial(|parser| parser.fields(op, mark))?;
+            self.trial(false, |parser| parser.fields(op, mark))?;
         } else if op.term.is_some() && self.holds(op, &op.term)? {
             self.fields(op, mark)?;
         }
@@ -109,9 +120,11 @@ impl<'p> Parser<'p> {
 
     fn choice(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
         let selector = op.term.as_ref().map(|on| self.ask(op, |facts| facts.value(on))).transpose()?;
+        // Content that passes a limit can still be carried as it is.
+        let forgiving = !self.open && self.scope.program.children(op).last().is_some_and(Op::takes_anything);
         let mut farthest: Option<Box<Failure>> = None;
         for (index, branch) in self.scope.program.children(op).enumerate() {
-            if selector.as_ref().is_some_and(|value| !op.takes(index, value))
+            if selector.as_ref().map_or_else(|| self.rules_out(branch), |value| !op.takes(index, value))
                 || !self.holds(branch, &branch.condition)?
             {
                 continue;
@@ -119,7 +132,7 @@ impl<'p> Parser<'p> {
             if selector.is_some() {
                 return self.child(branch, mark);
             }
-            let Some(failure) = self.trial(|parser| parser.child(branch, mark))? else { return Ok(()) };
+            let Some(failure) = self.trial(forgiving, |parser| parser.child(branch, mark))? else { return Ok(()) };
             if failure.offset > self.at / 8 && farthest.as_deref().is_none_or(|best| best.offset < failure.offset) {
                 farthest = Some(failure);
             }
@@ -150,7 +163,10 @@ impl<'p> Parser<'p> {
                 }
                 _ => parser.child(item, mark),
             };
-            if ended || (repeat.trial && self.trial(next)?.is_some()) {
+            if ended
+                || (repeat.trial
+                    && ((separator.is_none() && self.rules_out(item)) || self.trial(false, next)?.is_some()))
+            {
                 break;
             } else if !repeat.trial {
                 let later = count.map_or(0, |count| count - nth - 1);
@@ -177,7 +193,8 @@ impl<'p> Parser<'p> {
         let (start, coded, name) = (self.byte()?, self.take_rest()?, transform::name(coding));
         self.at = start * 8;
         self.spend(coded.len(), coded.len())?;
-        let content = transform::decode(coding, &coded, MAX_DECODED - self.decoded);
+        let key = op.term.as_ref().map(|key| self.ask(op, |facts| facts.bytes(key))).transpose()?.unwrap_or_default();
+        let content = transform::decode(coding, &key, &coded, MAX_DECODED.saturating_sub(self.decoded));
         let content = content.map_err(|why| self.unfit(format!("it is not {name}: {why}")))?;
         self.decoded += content.len();
         if self.decoded > MAX_DECODED {

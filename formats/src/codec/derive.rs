@@ -9,6 +9,7 @@ use super::scope::{channel_fact, exists};
 use super::term::{Facts, Stop, Term};
 use super::write::{Slot, Writer};
 use super::{number, transform};
+use midfuzz_core::Bytes;
 use midfuzz_core::codec::{Check, EditError, Encoded, Layout, MAX_MESSAGE, ParseError, Spelling};
 use midfuzz_core::format::{Derive, Expr, Kind, Wire};
 use midfuzz_core::path::Path;
@@ -91,13 +92,21 @@ impl Facts for Sight<'_, '_> {
             Expr::Size(first, last) => {
                 writer.span(&writer.run(from, (*first, *last)).ok_or(Stop::Absent(*first))?).len()
             }
-            _ => return channel_fact(&writer.message.variables, writer.message.from, term),
+            _ => {
+                let variables = writer.slots[from].variables.as_ref().unwrap_or(&writer.message.variables);
+                return channel_fact(variables, writer.message.from, term);
+            }
         };
         Ok(Value::Int(number as i128))
     }
 }
 
 impl Writer<'_> {
+    /// The key of a transform. It is empty if there is none, or if an edit has taken its field away.
+    pub(super) fn key(&self, index: usize) -> Bytes {
+        self.slots[index].op.term.as_ref().and_then(|key| Sight(self, index).bytes(key).ok()).unwrap_or_default()
+    }
+
     fn find(&self, from: usize, reference: usize) -> Option<usize> {
         let head = self.links[self.slots[from].links + reference]?;
         self.slots[from].op.references[reference].name[1..].iter().try_fold(head, |at, word| {
@@ -141,6 +150,7 @@ impl Writer<'_> {
     /// One round over all but the checksums. True if anything changed.
     fn repair_values(&mut self, exact: &mut bool) -> Result<bool, EditError> {
         let (mut wanted, mut moves) = (Vec::with_capacity(self.repairs.len()), None);
+        let mut widths = Vec::new();
         for &index in &self.repairs {
             let (slot, facts) = (&self.slots[index], Sight(self, index));
             let op = slot.op;
@@ -153,6 +163,9 @@ impl Writer<'_> {
                     let copies = self.widen(field..field + 1, |it| std::ptr::eq(it.op, self.slots[field].op));
                     wanted.push((copies, Value::Int(value)));
                 }
+            }
+            if let (Some(most), Some(size)) = (slot.stated_width(), &op.size) {
+                widths.extend(facts.int(size).ok().map(|size| (index, size.clamp(0, most as i128) as usize)));
             }
             let value = match (&op.element.derive, &op.element.kind, &slot.node.value) {
                 (Some(Derive::Formula(_)), ..) if self.is_left_alone(index) => Some(slot.node.value.clone()),
@@ -171,6 +184,11 @@ impl Writer<'_> {
                 _ => None,
             };
             wanted.extend(value.map(|value| (index..index + 1, value)));
+        }
+        for (index, width) in widths {
+            let slot = &mut self.slots[index];
+            let now = slot.width.replace(width).unwrap_or(slot.bytes().len());
+            self.stale |= now != width;
         }
         // Where one field states the size of several, it follows the one that changed.
         wanted.sort_by_key(|(slots, value)| (slots.start, *value == self.slots[slots.start].node.value));

@@ -4,7 +4,7 @@ use super::number::{self, BadVarint};
 use super::parse::{Halt, Parser};
 use super::program::Op;
 use midfuzz_core::Bytes;
-use midfuzz_core::format::{Kind, Wire};
+use midfuzz_core::format::{Kind, Varint, Wire};
 use midfuzz_core::text::quote;
 use midfuzz_core::tree::Value;
 
@@ -82,6 +82,23 @@ impl Parser<'_> {
                 self.need((self.at % 8 + bits as usize).div_ceil(8))?;
                 (number::get_bits(&self.input, self.at, bits, signed, little, lsb_first), bits as usize)
             }
+            Wire::Escaped { bits, escape, wider, little } => {
+                if self.at % 8 + bits as usize != 8 {
+                    return Err(self.unfit("an integer with an escape must end a byte"));
+                }
+                self.need(1)?;
+                let first = number::get_bits(&self.input, self.at, bits, false, false, false);
+                match usize::try_from(first - i128::from(escape)).map(|nth| wider.get(nth).copied().unwrap_or(0)) {
+                    Err(_) => (first, bits as usize),
+                    Ok(0) => return Err(self.unfit(format!("{first} is not one of its escapes"))),
+                    Ok(size) => {
+                        self.need(1 + usize::from(size))?;
+                        let more = 8 * u32::from(size);
+                        (number::get_bits(&self.rest()[1..], 0, more, false, little, false), (bits + more) as usize)
+                    }
+                }
+            }
+            Wire::Varint { scheme: Varint::Plain, .. } if self.open => return Err(Halt::More(self.end + 1)),
             Wire::Varint { scheme, max_bytes } => {
                 self.byte()?;
                 match number::get_varint(self.rest(), scheme, max_bytes) {

@@ -11,6 +11,7 @@ mod parse;
 mod pattern;
 mod pointer;
 mod program;
+mod replay;
 mod resolve;
 mod scope;
 mod term;
@@ -50,8 +51,11 @@ impl Fault {
 }
 
 /// The name that a node gives its message.
-fn message_name(node: &Node) -> Option<Name> {
+fn message_name(op: &program::Op, node: &Node) -> Option<Name> {
     match (&node.value, &node.field.shape) {
+        (Value::Bytes(word), _) if op.element.name_upper && !word.is_empty() => {
+            Some(escape(&word[..word.len().min(MAX_NAME)].to_ascii_uppercase()).into())
+        }
         (Value::Children(branch), Shape::Choice(_)) => Some(branch.first()?.name().clone()),
         (Value::Children(_), _) => Some(node.name().clone()),
         (Value::Bytes(word), _) if !word.is_empty() => Some(escape(&word[..word.len().min(MAX_NAME)]).into()),

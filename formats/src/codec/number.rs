@@ -8,7 +8,9 @@ pub(crate) fn limits(wire: Wire) -> (i128, i128) {
         |bits: u32, signed| if signed { (-1 << (bits - 1), (1 << (bits - 1)) - 1) } else { (0, (1 << bits) - 1) };
     match wire {
         Wire::Fixed { bits, signed, .. } => of_bits(bits, signed),
+        Wire::Escaped { wider, .. } => of_bits(8 * u32::from(wider.into_iter().fold(1, u8::max)), false),
         Wire::Varint { scheme: Varint::Quic, .. } => of_bits(62, false),
+        Wire::Varint { scheme: Varint::Plain, max_bytes } => of_bits((8 * max_bytes).min(64), false),
         Wire::Varint { scheme: Varint::Ber, max_bytes } => of_bits((8 * (max_bytes - 1)).clamp(7, 64), false),
         Wire::Varint { scheme, max_bytes } => {
             of_bits((7 * max_bytes).min(64), matches!(scheme, Varint::Zigzag | Varint::SignedLeb128))
@@ -63,6 +65,15 @@ pub(crate) fn put_bits(bytes: &mut [u8], at: usize, bits: u32, little: bool, lsb
     }
 }
 
+/// For an integer with an escape: the value of its first bits, and how many bytes follow them. It keeps the `usual`
+/// number of bytes if they can hold it, and else takes the fewest.
+pub(crate) fn escaped_form(value: i128, escape: u8, wider: [u8; 4], usual: Option<usize>) -> (i128, usize) {
+    let widened =
+        (escape.into()..).zip(wider.map(usize::from)).filter(|(_, size)| *size > 0 && value >> (8 * size) == 0);
+    let forms = (value < escape.into()).then_some((value, 0)).into_iter().chain(widened);
+    forms.min_by_key(|(_, size)| Some(*size) != usual).unwrap_or_default()
+}
+
 pub(crate) enum BadVarint {
     /// It takes at least this many bytes.
     Short(usize),
@@ -72,6 +83,10 @@ pub(crate) enum BadVarint {
 /// The varint at the front of `bytes`, and its size.
 pub(crate) fn get_varint(bytes: &[u8], scheme: Varint, max_bytes: u32) -> Result<(i128, usize), BadVarint> {
     const LONG: BadVarint = BadVarint::Invalid("the varint has more bytes than it may");
+    if scheme == Varint::Plain {
+        let value = bytes.iter().fold(0, |value: i128, &byte| value << 8 | i128::from(byte));
+        return if bytes.len() <= max_bytes.min(8) as usize { Ok((value, bytes.len())) } else { Err(LONG) };
+    }
     let (&first, max_bytes) = (bytes.first().ok_or(BadVarint::Short(1))?, max_bytes as usize);
     let big_endian = |high: u8, size: usize| {
         let rest = bytes.get(1..size).ok_or(BadVarint::Short(size))?;
@@ -112,6 +127,7 @@ pub(crate) fn put_varint(out: &mut Vec<u8>, scheme: Varint, value: i128) {
             out.extend(low(size));
             out[start] |= (size.ilog2() as u8) << 6;
         }
+        Varint::Plain => out.extend(low(bits.div_ceil(8))),
         Varint::Ber if bits < 8 => out.push(value as u8),
         Varint::Ber => out.extend([0x80 | bits.div_ceil(8) as u8].into_iter().chain(low(bits.div_ceil(8)))),
         _ => {

@@ -4,6 +4,7 @@ use super::program::{Op, Program};
 use midfuzz_core::Name;
 use midfuzz_core::field::Role;
 use midfuzz_core::format::Kind;
+use midfuzz_core::tree::Value;
 use std::collections::HashSet;
 
 impl Program {
@@ -17,6 +18,25 @@ impl Program {
             }
         }
         found
+    }
+
+    /// Works out the bytes that each element can start with, so that most trials need not be made. Lower elements
+    /// go first, and one that leans on a taller one is left unknown.
+    pub(super) fn find_starts(&mut self) {
+        let mut order: Vec<usize> = (0..self.ops.len()).collect();
+        order.sort_by_key(|&id| self.ops[id].height);
+        for id in order {
+            let op = &self.ops[id];
+            let all = |can: &dyn Fn(u8) -> bool| Box::new(std::array::from_fn(|byte| can(byte as u8)));
+            self.ops[id].starts = match (&op.element.constant, &op.pattern, &op.element.kind) {
+                (Some(Value::Bytes(constant)), ..) => constant.first().map(|first| all(&|byte| byte == *first)),
+                (_, Some(pattern), _) => Some(all(&|byte| pattern.starts(&[byte]) != Some(false))),
+                (_, _, Kind::Struct(_)) => {
+                    self.children(op).next().filter(|it| it.condition.is_none()).and_then(|it| it.starts.clone())
+                }
+                _ => None,
+            };
+        }
     }
 
     pub(crate) fn announces_ports(&self) -> bool {

@@ -123,6 +123,14 @@ impl Facts for Sight<'_, '_> {
                     byte => Ok(Value::Int(byte.map_or(-1, |&byte| byte.into()))),
                 }
             }
+            Expr::Sees(source) => match op.sights.iter().find(|it| it.source == *source).map(|it| it.starts(rest)) {
+                Some(None) if parser.open => Err(Stop::More(parser.end + 1)),
+                seen => Ok(Value::Int((seen == Some(Some(true))).into())),
+            },
+            Expr::Find(wanted) => match memchr::memmem::find(rest, &self.bytes(wanted)?) {
+                None if parser.open => Err(Stop::More(parser.end + 1)),
+                found => Ok(Value::Int(found.map_or(-1, |at| at as i128))),
+            },
             _ => parser.scope.fact(op, term),
         }
     }
@@ -258,7 +266,8 @@ impl<'p> Parser<'p> {
         }
         self.refuse_other_constant(op)?;
         let (start, outer) = (self.at, (self.end, self.open));
-        let extent = self.extent(op)?;
+        self.open &= !op.element.eager;
+        let extent = self.extent(op).inspect_err(|_| self.open = outer.1)?;
         if let Some(size) = extent {
             (self.end, self.open) = (start / 8 + size, false);
         }
@@ -283,7 +292,7 @@ impl<'p> Parser<'p> {
         }
         let node = Node::parsed(op.field.clone(), value, start / 8, self.input.slice(start / 8..self.at.div_ceil(8)));
         if op.element.names_message {
-            self.notes.name = self.notes.name.take().or_else(|| message_name(&node));
+            self.notes.name = self.notes.name.take().or_else(|| message_name(op, &node));
         }
         Ok(node)
     }

@@ -9,6 +9,7 @@ use std::collections::HashSet;
 const MAX_AUTOMATON: usize = 4 << 20;
 
 pub(crate) struct Pattern {
+    pub(crate) source: String,
     dfa: dense::DFA<Vec<u32>>,
     start: StateID,
     /// The states in which no further byte can change the answer.
@@ -63,7 +64,19 @@ impl Pattern {
             at = states[at].1;
         }
         shortest.reverse();
-        Ok(Pattern { dfa, start, settled, shortest })
+        Ok(Pattern { source: source.into(), dfa, start, settled, shortest })
+    }
+
+    /// Whether `input` starts with a match. `None` if it does not, and more bytes could change that.
+    pub(crate) fn starts(&self, input: &[u8]) -> Option<bool> {
+        let mut state = self.start;
+        for &byte in input {
+            state = self.dfa.next_state(state, byte);
+            if self.dfa.is_match_state(state) || self.dfa.is_dead_state(state) {
+                return Some(self.dfa.is_match_state(state));
+            }
+        }
+        self.dfa.is_match_state(self.dfa.next_eoi_state(state)).then_some(true)
     }
 
     /// Matches at the front of `input`.

@@ -6,9 +6,10 @@ use super::resolve::{Names, Reference, Resolver, Sight, check_word};
 use super::term::{self, Facts, Given, Term};
 use super::{Fault, number, transform};
 use midfuzz_core::field::{Branch, BytesShape, Field, IntForm, IntShape, Role, Shape};
-use midfuzz_core::format::{Derive, Element, ElementId, Expr, Extent, Kind, Model, When, Wire};
+use midfuzz_core::format::{Derive, Element, ElementId, Expr, Extent, Kind, Model, Varint, When, Wire};
 use midfuzz_core::tree::{Node, Value};
 use midfuzz_core::{Bytes, Name};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(crate) struct Program {
@@ -20,6 +21,8 @@ pub(crate) struct Program {
     pub(crate) symbols: usize,
     /// Some derived field reads the value of another, so one round of repairs may not be enough.
     pub(crate) chained: bool,
+    /// Some formula names a variable, so writing has to follow each `<set>`.
+    pub(crate) replays: bool,
 }
 
 /// An element, and what was worked out about it.
@@ -44,7 +47,11 @@ pub(crate) struct Op {
     pub(crate) covers: Vec<(usize, usize)>,
     /// For a choice by value, the values of each branch.
     pub(crate) cases: Vec<Vec<When>>,
-    pub(crate) pattern: Option<Pattern>,
+    pub(crate) pattern: Option<Arc<Pattern>>,
+    /// The patterns that its expressions look for.
+    pub(crate) sights: Vec<Arc<Pattern>>,
+    /// The bytes that it can start with, where that is known.
+    pub(crate) starts: Option<Box<[bool; 256]>>,
     pub(crate) summer: Option<Summer>,
     /// It never takes fewer bits.
     pub(crate) least_bits: usize,
@@ -55,6 +62,11 @@ pub(crate) struct Op {
 impl Op {
     pub(crate) fn delimiter(&self) -> Option<&Bytes> {
         if let Extent::Until(delimiter) = &self.element.extent { Some(delimiter) } else { None }
+    }
+
+    pub(crate) fn takes_anything(&self) -> bool {
+        let Element { kind, extent, strict, condition, .. } = &self.element;
+        matches!((kind, extent, strict, condition), (Kind::Bytes { .. }, Extent::Natural, false, None))
     }
 
     pub(crate) fn wire(&self) -> Option<Wire> {
@@ -75,7 +87,10 @@ impl Op {
 impl Program {
     pub(crate) fn new(model: &Model) -> Result<Program, Fault> {
         let resolver = Resolver::new(model);
-        let mut ops = (0..model.elements.len()).map(|id| op(model, &resolver, id)).collect::<Result<Vec<_>, _>>()?;
+        let mut patterns = HashMap::new();
+        let mut ops = (0..model.elements.len())
+            .map(|id| op(model, &resolver, &mut patterns, id))
+            .collect::<Result<Vec<_>, _>>()?;
         let mut symbols = 0;
         for id in ops.iter().flat_map(|op| &op.references).flat_map(|name| name.heads.clone()).collect::<Vec<_>>() {
             ops[id].symbol.get_or_insert_with(|| {
@@ -95,8 +110,11 @@ impl Program {
             ops[id].field = Arc::new(Field { role, shape: shape(model, &ops[id]), ..Field::clone(&ops[id].field) });
         }
         let (groups, variables) = (model.groups.clone(), model.variables.clone());
-        let mut program = Program { ops, groups, root: model.root, variables, symbols, chained };
+        let names_variable = |term: &Term| term::any(term, &mut |part| matches!(part, Expr::Variable(_)));
+        let replays = ops.iter().any(|op| op.element.derive.is_some() && op.term.as_ref().is_some_and(names_variable));
+        let mut program = Program { replays, ops, groups, root: model.root, variables, symbols, chained };
         program.measure()?;
+        program.find_starts();
         Ok(program)
     }
 
@@ -143,6 +161,8 @@ impl Program {
         let tallest = certain.clone().map(|child| child.height).max().unwrap_or(0);
         let (height, bits) = match &op.element.kind {
             Kind::Int { wire: Wire::Fixed { bits, .. }, .. } | Kind::Float { bits, .. } => (0, *bits as usize),
+            Kind::Int { wire: Wire::Escaped { bits, .. }, .. } => (0, *bits as usize),
+            Kind::Int { wire: Wire::Varint { scheme: Varint::Plain, .. }, .. } => (0, 0),
             Kind::Int { .. } => (0, 8),
             Kind::Struct(_) => (tallest, certain.fold(0, |sum: usize, child| sum.saturating_add(child.least_bits))),
             Kind::Transform { .. } => (tallest, 0),
@@ -158,7 +178,12 @@ impl Program {
     }
 }
 
-fn op(model: &Model, resolver: &Resolver, id: ElementId) -> Result<Op, Fault> {
+fn op(
+    model: &Model,
+    resolver: &Resolver,
+    patterns: &mut HashMap<String, Arc<Pattern>>,
+    id: ElementId,
+) -> Result<Op, Fault> {
     let element = &model.elements[id];
     let mut names = Names { from: id, sight: Sight::Earlier, references: Vec::new() };
     let mut compile = |expr: Option<_>, sight| {
@@ -167,7 +192,9 @@ fn op(model: &Model, resolver: &Resolver, id: ElementId) -> Result<Op, Fault> {
     };
     let (main, last) = match &element.kind {
         Kind::Repeat(repeat) => (repeat.count.as_ref(), repeat.last.as_ref()),
-        Kind::Optional { test: expr, .. } | Kind::Choice { on: expr, .. } => (expr.as_ref(), None),
+        Kind::Optional { test: expr, .. } | Kind::Choice { on: expr, .. } | Kind::Transform { key: expr, .. } => {
+            (expr.as_ref(), None)
+        }
         Kind::Set { variable, value } => resolver.variable(id, variable).map(|_| (Some(value), None))?,
         Kind::Check(test) => (Some(test), None),
         _ => (None, None),
@@ -178,7 +205,12 @@ fn op(model: &Model, resolver: &Resolver, id: ElementId) -> Result<Op, Fault> {
     let term = match &element.derive {
         Some(Derive::Formula(formula)) if term::looks_ahead(formula) => {
             let help = "a value is computed from fields: use size() or offset()";
-            return Err(Fault::new(id, "value", "`value` cannot use $remaining or peek()".into(), help));
+            return Err(Fault::new(
+                id,
+                "value",
+                "`value` cannot use $remaining, peek(), sees() or find()".into(),
+                help,
+            ));
         }
         Some(Derive::Formula(formula)) => compile(Some(formula), Sight::All)?,
         _ => compile(main, Sight::Earlier)?,
@@ -212,13 +244,25 @@ fn op(model: &Model, resolver: &Resolver, id: ElementId) -> Result<Op, Fault> {
             cases.push(model.elements[branch].when.iter().map(resolve).collect::<Result<_, Fault>>()?);
         }
     }
-    let pattern = match &element.extent {
-        Extent::Pattern(source) => Some(Pattern::new(source).map_err(|why| {
-            let help = "it is a regular expression over bytes, with no look-around or back-reference";
-            Fault::new(id, source, format!("the pattern cannot be used: {why}"), help)
-        })?),
-        _ => None,
+    let mut compiled = |source: &String| -> Result<Arc<Pattern>, Fault> {
+        if !patterns.contains_key(source) {
+            let pattern = Pattern::new(source).map_err(|why| {
+                let help = "it is a regular expression over bytes, with no look-around or back-reference";
+                Fault::new(id, source, format!("the pattern cannot be used: {why}"), help)
+            })?;
+            patterns.insert(source.clone(), pattern.into());
+        }
+        Ok(patterns[source].clone())
     };
+    let pattern = if let Extent::Pattern(source) = &element.extent { Some(compiled(source)?) } else { None };
+    let mut sights = Vec::new();
+    for term in [&condition, &size, &term, &last].into_iter().flatten() {
+        term::visit(term, &mut |part| {
+            if let Expr::Sees(source) = part {
+                sights.push(compiled(source));
+            }
+        });
+    }
     let free = |index: usize| {
         let plain = |target: &Element| matches!(target.kind, Kind::Int { .. }) && target.constant.is_none();
         let mut targets = references[index].targets.iter().map(|&id| &model.elements[id]);
@@ -242,6 +286,8 @@ fn op(model: &Model, resolver: &Resolver, id: ElementId) -> Result<Op, Fault> {
         covers,
         cases,
         pattern,
+        sights: sights.into_iter().collect::<Result<_, _>>()?,
+        starts: None,
         summer,
         least_bits: 0,
         height: usize::MAX,
@@ -286,7 +332,8 @@ fn roles(ops: &[Op]) -> Vec<Role> {
             selectors.extend(fields(op, &op.term, None));
         }
         for id in selectors {
-            roles[id] = if roles[id] == Role::Data { Role::Selector } else { roles[id] };
+            roles[id] =
+                if roles[id] == Role::Data && ops[id].element.role.is_none() { Role::Selector } else { roles[id] };
         }
     }
     roles
@@ -307,7 +354,7 @@ fn shape(model: &Model, op: &Op) -> Shape {
         Kind::Int { wire, range, named } => {
             let form = match *wire {
                 Wire::Fixed { bits, .. } => IntForm::Fixed { bits },
-                Wire::Varint { .. } => IntForm::Varint,
+                Wire::Varint { .. } | Wire::Escaped { .. } => IntForm::Varint,
                 Wire::Text { radix, .. } => IntForm::Text { radix },
             };
             let (min, max) = number::limits(*wire);

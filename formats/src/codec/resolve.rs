@@ -224,6 +224,9 @@ impl<'m> Resolver<'m> {
             Expr::Exists(name) => Expr::Exists(self.add(to, name)?),
             Expr::Size(first, last) => self.run(to, first, last).map(|(first, last)| Expr::Size(first, last))?,
             Expr::Peek(inner) => Expr::Peek(Box::new(self.term(to, inner)?)),
+            Expr::Sees(pattern) => Expr::Sees(pattern.clone()),
+            Expr::Find(inner) => Expr::Find(Box::new(self.term(to, inner)?)),
+            Expr::Upper(inner) => Expr::Upper(Box::new(self.term(to, inner)?)),
             Expr::Lower(inner) => Expr::Lower(Box::new(self.term(to, inner)?)),
             Expr::If(parts) => {
                 Expr::If(Box::new([self.term(to, &parts[0])?, self.term(to, &parts[1])?, self.term(to, &parts[2])?]))

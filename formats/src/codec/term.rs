@@ -16,6 +16,8 @@ pub(crate) enum Stop {
     Bad(&'static str),
 }
 
+const OVERFLOW: Stop = Stop::Bad("an expression overflows or divides by zero");
+
 pub(crate) trait Facts {
     /// The value of a term that asks about the message or the channel.
     fn fact(&self, term: &Term) -> Result<Value, Stop>;
@@ -25,6 +27,7 @@ pub(crate) trait Facts {
             Expr::Int(value) => Ok(Value::Int(*value)),
             Expr::Bytes(bytes) => Ok(Value::Bytes(bytes.clone())),
             Expr::Lower(inner) => Ok(Value::Bytes(self.bytes(inner)?.to_ascii_lowercase().into())),
+            Expr::Upper(inner) => Ok(Value::Bytes(self.bytes(inner)?.to_ascii_uppercase().into())),
             Expr::If(parts) => self.value(&parts[if self.holds(&parts[0])? { 1 } else { 2 }]),
             Expr::Binary(operator, sides) => {
                 let [left, right] = &**sides;
@@ -35,6 +38,11 @@ pub(crate) trait Facts {
                             found => found,
                         };
                     }
+                    Operator::Add => match self.value(left)? {
+                        Value::Bytes(left) => return Ok(Value::Bytes([left, self.bytes(right)?].concat().into())),
+                        Value::Int(left) => left.checked_add(self.int(right)?).ok_or(OVERFLOW)?,
+                        _ => return Err(Stop::Bad("only integers and strings can be added")),
+                    },
                     Operator::And => (self.holds(left)? && self.holds(right)?).into(),
                     Operator::Or => (self.holds(left)? || self.holds(right)?).into(),
                     Operator::Equal => (self.value(left)? == self.value(right)?).into(),
@@ -42,8 +50,7 @@ pub(crate) trait Facts {
                     Operator::Contains => {
                         memchr::memmem::find(&self.bytes(left)?, &self.bytes(right)?).is_some().into()
                     }
-                    _ => arithmetic(*operator, self.int(left)?, self.int(right)?)
-                        .ok_or(Stop::Bad("an expression overflows or divides by zero"))?,
+                    _ => arithmetic(*operator, self.int(left)?, self.int(right)?).ok_or(OVERFLOW)?,
                 }))
             }
             _ => self.fact(term),
@@ -93,7 +100,6 @@ pub(crate) trait Facts {
 fn arithmetic(operator: Operator, left: i128, right: i128) -> Option<i128> {
     let shift = || u32::try_from(right).ok().filter(|&by| by < 127);
     match operator {
-        Operator::Add => left.checked_add(right),
         Operator::Subtract => left.checked_sub(right),
         Operator::Multiply => left.checked_mul(right),
         Operator::Divide => left.checked_div(right),
@@ -133,7 +139,7 @@ pub(crate) fn constant(term: &Term) -> Option<i128> {
 pub(crate) fn any<F>(term: &Expr<F>, test: &mut dyn FnMut(&Expr<F>) -> bool) -> bool {
     test(term)
         || match term {
-            Expr::Peek(inner) | Expr::Lower(inner) => any(inner, test),
+            Expr::Peek(inner) | Expr::Find(inner) | Expr::Lower(inner) | Expr::Upper(inner) => any(inner, test),
             Expr::Binary(_, parts) => parts.iter().any(|part| any(part, test)),
             Expr::If(parts) => parts.iter().any(|part| any(part, test)),
             _ => false,
@@ -149,7 +155,7 @@ pub(crate) fn visit(term: &Term, see: &mut dyn FnMut(&Term)) {
 
 /// Whether only a parser can know the term's value.
 pub(crate) fn looks_ahead<F>(term: &Expr<F>) -> bool {
-    any(term, &mut |part| matches!(part, Expr::Remaining | Expr::Peek(_)))
+    any(term, &mut |part| matches!(part, Expr::Remaining | Expr::Peek(_) | Expr::Sees(_) | Expr::Find(_)))
 }
 
 /// The first field that `term` can be solved for, of those that are `free`.

@@ -6,13 +6,14 @@ use flate2::{Compression, bufread};
 use midfuzz_core::format::Coding;
 use std::io::Read;
 
-pub(crate) const CODINGS: [(&str, Coding); 6] = [
+pub(crate) const CODINGS: [(&str, Coding); 7] = [
     ("zlib", Coding::Zlib),
     ("deflate", Coding::Deflate),
     ("gzip", Coding::Gzip),
     ("base64", Coding::Base64),
     ("base64url", Coding::Base64Url),
     ("hex", Coding::Hex),
+    ("xor", Coding::Xor),
 ];
 
 pub(crate) fn name(coding: Coding) -> &'static str {
@@ -20,7 +21,7 @@ pub(crate) fn name(coding: Coding) -> &'static str {
 }
 
 /// The content of `coded`. Inflating stops once it has passed `limit`.
-pub(crate) fn decode(coding: Coding, mut coded: &[u8], limit: usize) -> Result<Vec<u8>, String> {
+pub(crate) fn decode(coding: Coding, key: &[u8], mut coded: &[u8], limit: usize) -> Result<Vec<u8>, String> {
     let unpadded = &coded[..coded.len() - coded.iter().rev().take_while(|&&byte| byte == b'=').count()];
     let reader: Box<dyn Read> = match coding {
         Coding::Zlib => Box::new(bufread::ZlibDecoder::new(&mut coded)),
@@ -28,6 +29,7 @@ pub(crate) fn decode(coding: Coding, mut coded: &[u8], limit: usize) -> Result<V
         Coding::Gzip => Box::new(bufread::GzDecoder::new(&mut coded)),
         Coding::Base64 => return STANDARD.decode(coded).map_err(|error| error.to_string()),
         Coding::Base64Url => return URL_SAFE_NO_PAD.decode(unpadded).map_err(|error| error.to_string()),
+        Coding::Xor => return Ok(xor(key, coded)),
         Coding::Hex => return unhex(coded).ok_or_else(|| "expected pairs of hex digits".into()),
     };
     let mut content = Vec::new();
@@ -35,7 +37,7 @@ pub(crate) fn decode(coding: Coding, mut coded: &[u8], limit: usize) -> Result<V
     if coded.is_empty() || content.len() > limit { Ok(content) } else { Err("bytes follow the compressed data".into()) }
 }
 
-pub(crate) fn encode(coding: Coding, content: &[u8]) -> Vec<u8> {
+pub(crate) fn encode(coding: Coding, key: &[u8], content: &[u8]) -> Vec<u8> {
     let level = Compression::fast();
     let mut reader: Box<dyn Read> = match coding {
         Coding::Zlib => Box::new(bufread::ZlibEncoder::new(content, level)),
@@ -43,11 +45,17 @@ pub(crate) fn encode(coding: Coding, content: &[u8]) -> Vec<u8> {
         Coding::Gzip => Box::new(bufread::GzEncoder::new(content, level)),
         Coding::Base64 => return STANDARD.encode(content).into(),
         Coding::Base64Url => return URL_SAFE_NO_PAD.encode(content).into(),
+        Coding::Xor => return xor(key, content),
         Coding::Hex => return hex(content, false),
     };
     let mut coded = Vec::new();
     reader.read_to_end(&mut coded).expect("compressing from memory to memory cannot fail");
     coded
+}
+
+/// An empty key changes nothing.
+fn xor(key: &[u8], bytes: &[u8]) -> Vec<u8> {
+    bytes.iter().zip(key.iter().cycle().chain(std::iter::repeat(&0))).map(|(byte, key)| byte ^ key).collect()
 }
 
 pub(crate) fn hex(bytes: &[u8], upper: bool) -> Vec<u8> {

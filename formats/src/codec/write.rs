@@ -3,9 +3,9 @@
 use super::program::{Op, Program};
 use super::scope::Bindings;
 use super::{number, transform};
-use midfuzz_core::codec::{EditError, MAX_MESSAGE};
+use midfuzz_core::codec::{EditError, MAX_MESSAGE, Variables};
 use midfuzz_core::field::Role;
-use midfuzz_core::format::{Coding, Extent, Kind, Wire};
+use midfuzz_core::format::{Coding, Extent, Kind, Varint, Wire};
 use midfuzz_core::path::{Path, Segment};
 use midfuzz_core::tree::{Hold, Message, Node, Value};
 use std::collections::HashMap;
@@ -28,12 +28,28 @@ pub(super) struct Slot<'a> {
     /// The right value of a derived field, where that is not the node's.
     pub(super) right: Option<Value>,
     pub(super) wrapped: bool,
+    /// The size of a plain varint that is derived, once its extent has been worked out.
+    pub(super) width: Option<usize>,
+    /// The variables as they stand at a formula, where the format has one that names any.
+    pub(super) variables: Option<Variables>,
 }
 
 impl<'a> Slot<'a> {
     fn new(program: &'a Program, node: &'a Node, parent: usize) -> Result<Slot<'a>, EditError> {
         let op = program.of(node).ok_or_else(|| EditError(format!("`{}` is not of this format", node.name())))?;
-        Ok(Slot { node, op, parent, children: 0..0, links: 0, buffer: 0, bits: 0..0, right: None, wrapped: false })
+        Ok(Slot {
+            node,
+            op,
+            parent,
+            children: 0..0,
+            links: 0,
+            buffer: 0,
+            bits: 0..0,
+            right: None,
+            wrapped: false,
+            width: None,
+            variables: None,
+        })
     }
 
     pub(super) fn bytes(&self) -> Range<usize> {
@@ -42,6 +58,12 @@ impl<'a> Slot<'a> {
 
     pub(super) fn value(&self) -> &Value {
         self.right.as_ref().unwrap_or(&self.node.value)
+    }
+
+    /// The most bytes of a derived plain varint whose extent, and not its value, says how many it has.
+    pub(super) fn stated_width(&self) -> Option<usize> {
+        let Wire::Varint { scheme: Varint::Plain, max_bytes } = self.op.wire()? else { return None };
+        (self.op.element.derive.is_some() && self.op.length_field.is_none()).then_some(max_bytes.min(8) as usize)
     }
 
     /// Whether an edit has taken the node off the wire.
@@ -66,6 +88,11 @@ impl<'a> Slot<'a> {
         let (node, mut wrapped) = (self.node, false);
         let value = if self.follows() { self.value() } else { &node.value };
         match (&node.source, value, &self.op.element.kind) {
+            (_, Value::Int(_), Kind::Int { wire, .. }) if let Some(width) = self.width => {
+                let (value, _) = self.int(*wire).unwrap_or_default();
+                wrapped = matches!(self.value(), Value::Int(right) if right >> (8 * width) != 0);
+                out.extend_from_slice(&value.to_be_bytes()[16 - width..]);
+            }
             (Some(source), ..) if self.right.is_none() && node.hold == Hold::Free => {
                 out.extend_from_slice(&source.bytes);
                 return Ok(false);
@@ -83,7 +110,7 @@ impl<'a> Slot<'a> {
                 match *wire {
                     Wire::Varint { scheme, .. } => number::put_varint(out, scheme, value),
                     Wire::Text { radix, digits, upper, .. } => number::put_digits(out, value, radix, digits, upper),
-                    Wire::Fixed { .. } => unreachable!("an integer of fixed width is written as bits"),
+                    Wire::Fixed { .. } | Wire::Escaped { .. } => unreachable!("these are written as bits"),
                 }
             }
             _ => return Err(EditError(format!("`{}` holds another kind of value", node.name()))),
@@ -124,6 +151,8 @@ pub(super) struct Writer<'a> {
     pub(super) buffers: Vec<Buffer>,
     /// A value has changed that could not be patched in, so all must be written again.
     pub(super) stale: bool,
+    /// As they stand at the node that is being given its slot.
+    pub(super) variables: Variables,
 }
 
 impl<'a> Writer<'a> {
@@ -132,7 +161,8 @@ impl<'a> Writer<'a> {
         slots.push(Slot::new(program, &message.tree, 0)?);
         let buffers = vec![Buffer { bytes: Vec::with_capacity(128), ..Buffer::default() }];
         let (links, repairs) = (Vec::with_capacity(8), Vec::with_capacity(8));
-        let mut writer = Writer { program, message, slots, links, repairs, buffers, stale: false };
+        let variables = message.variables.clone();
+        let mut writer = Writer { program, message, variables, slots, links, repairs, buffers, stale: false };
         writer.place(0, &mut Bindings::new(program), 0)?;
         writer.write_all()?;
         Ok(writer)
@@ -160,12 +190,24 @@ impl<'a> Writer<'a> {
                 children.clone().rev().for_each(|child| bindings.bind(self.slots[child].op, Some(child)));
             }
             self.slots[index].children = children.clone();
-            children.into_iter().try_for_each(|child| self.place(child, bindings, depth + 1))?;
+            let (replays, mut rank) = (self.program.replays && !children.is_empty(), 0);
+            for child in children {
+                if replays {
+                    let next = self.slots[child].op.rank.max(rank);
+                    self.replay(op, std::mem::replace(&mut rank, next)..next, bindings);
+                }
+                self.place(child, bindings, depth + 1)?;
+            }
+            if replays || (self.program.replays && matches!(op.element.kind, Kind::Struct(_))) {
+                self.replay(op, rank..usize::MAX, bindings);
+            }
             bindings.undo(mark);
         }
         let padded = op.field.role == Role::Padding && op.size.is_some();
-        if op.element.derive.is_some() || op.length_field.is_some() || op.count_field.is_some() || padded {
+        let keyed = matches!(op.element.kind, Kind::Transform { key: Some(_), .. });
+        if keyed || op.element.derive.is_some() || op.length_field.is_some() || op.count_field.is_some() || padded {
             self.slots[index].links = self.links.len();
+            self.slots[index].variables = self.program.replays.then(|| self.variables.clone());
             self.links.extend(op.references.iter().map(|reference| bindings.head(self.program, reference)));
             self.repairs.push(index);
         }
@@ -196,6 +238,18 @@ impl<'a> Writer<'a> {
                 out.spare = 8 * out.bytes.len() - end;
                 slot.bits = start..end;
                 self.overwrite_bits(index);
+            }
+            (_, &Kind::Int { wire: wire @ Wire::Escaped { bits, escape, wider, little }, .. }, Value::Int(_)) => {
+                let value;
+                (value, slot.wrapped) = slot.int(wire).unwrap_or_default();
+                let usual = node.source.as_ref().filter(|_| slot.right.is_none()).map(|it| it.bytes.len() - 1);
+                let (first, size) = number::escaped_form(value, escape, wider, usual);
+                // It ends a byte, even when an edit has unsettled the bit fields before it.
+                let end = out.bytes.len() + usize::from(out.spare < bits as usize);
+                start = 8 * end - bits as usize;
+                out.whole().resize(end + size, 0);
+                number::put_bits(&mut out.bytes, start, bits, false, false, first);
+                number::put_bits(&mut out.bytes, 8 * end, 8 * size as u32, little && size > 0, false, value);
             }
             (_, Kind::Transform { coding, .. }, Value::Children(_)) => self.write_transform(index, *coding, coded)?,
             (_, kind, Value::Children(_)) => {
@@ -242,17 +296,19 @@ impl<'a> Writer<'a> {
         let Slot { node, op, buffer, ref children, .. } = self.slots[index];
         let children = children.clone();
         children.clone().try_for_each(|child| self.write(child, 0, total))?;
-        if let Some(source) = node.source.as_ref().filter(|_| children.clone().all(|child| self.is_as_parsed(child))) {
+        let key = self.key(index);
+        let untouched = children.clone().all(|child| self.is_as_parsed(child));
+        if let Some(source) = node.source.as_ref().filter(|_| untouched && coding != Coding::Xor) {
             self.buffers[buffer].whole().extend_from_slice(&source.bytes);
             return Ok(());
         }
         let coded = match children.map(|child| self.slots[child].buffer).next() {
-            None => transform::encode(coding, &[]),
+            None => transform::encode(coding, &key, &[]),
             Some(inner) => {
                 let Buffer { bytes, coded, .. } = &mut self.buffers[inner];
                 *total += bytes.len();
-                coded.take_if(|(content, _)| content != bytes);
-                coded.get_or_insert_with(|| (bytes.clone(), transform::encode(coding, bytes))).1.clone()
+                coded.take_if(|(content, _)| content != bytes || coding == Coding::Xor);
+                coded.get_or_insert_with(|| (bytes.clone(), transform::encode(coding, &key, bytes))).1.clone()
             }
         };
         let out = self.buffers[buffer].whole();
@@ -285,7 +341,9 @@ impl<'a> Writer<'a> {
         slot.right = (slot.node.value != right).then_some(right);
         if slot.follows() {
             self.stale |= slot.buffer != 0;
-            if !self.overwrite_bits(index) {
+            if matches!(slot.op.wire(), Some(Wire::Escaped { .. })) {
+                self.stale = true;
+            } else if !self.overwrite_bits(index) {
                 let (slot, mut bytes) = (&mut self.slots[index], Vec::new());
                 slot.wrapped = slot.append(&mut bytes)?;
                 match &mut self.buffers[slot.buffer].bytes[slot.bytes()] {

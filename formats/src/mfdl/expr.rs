@@ -11,7 +11,8 @@ use nom::multi::separated_list1;
 use nom::{IResult, Parser as _};
 
 const MAX_TOKENS: usize = 256;
-const FUNCTIONS: [&str; 9] = ["size", "count", "offset", "exists", "peek", "lower", "contains", "min", "max"];
+const FUNCTIONS: [&str; 12] =
+    ["size", "count", "offset", "exists", "peek", "sees", "find", "lower", "upper", "contains", "min", "max"];
 
 /// From the loosest binding to the tightest. Unlike in C, `flags & 1 == 1` tests the bit.
 const LEVELS: [&[(&str, Operator)]; 10] = {
@@ -206,6 +207,14 @@ impl<'a> Tokens<'a> {
             "offset" => Expr::Offset(self.field()?),
             "exists" => Expr::Exists(self.field()?),
             "peek" => Expr::Peek(Box::new(self.expr()?)),
+            "sees" => match self.rest.pop() {
+                Some(token) if token.starts_with(['\'', '"']) && token.len() > 1 => {
+                    Expr::Sees(token[1..token.len() - 1].into())
+                }
+                other => return Err(self.expected("a regular expression in quotes", other)),
+            },
+            "find" => Expr::Find(Box::new(self.expr()?)),
+            "upper" => Expr::Upper(Box::new(self.expr()?)),
             "lower" => Expr::Lower(Box::new(self.expr()?)),
             _ => {
                 let operator = match function {

@@ -13,17 +13,24 @@ use std::rc::Rc;
 const MAX_BITS: i128 = 120;
 const CRC_PARAMETERS: [&str; 5] = ["poly", "init", "reflect-in", "reflect-out", "xor-out"];
 
-const SCHEMES: [(&str, Varint); 6] = [
+const SCHEMES: [(&str, Varint); 7] = [
     ("leb128", Varint::Leb128),
     ("sleb128", Varint::SignedLeb128),
     ("zigzag", Varint::Zigzag),
     ("vlq", Varint::Vlq),
     ("quic", Varint::Quic),
     ("ber", Varint::Ber),
+    ("plain", Varint::Plain),
 ];
 
-const ROLES: [(&str, Role); 4] =
-    [("port", Role::Port), ("port-high", Role::PortHigh), ("port-low", Role::PortLow), ("host", Role::Host)];
+const ROLES: [(&str, Role); 6] = [
+    ("port", Role::Port),
+    ("port-high", Role::PortHigh),
+    ("port-low", Role::PortLow),
+    ("host", Role::Host),
+    ("status", Role::Data),
+    ("punctuation", Role::Constant),
+];
 
 macro_rules! crc {
     ($entry:ident) => {{
@@ -112,6 +119,22 @@ impl<'x> Loader<'x> {
         })
     }
 
+    fn escaped(&self, origin: &Origin) -> Read<Wire> {
+        origin.refuse(&["signed", "bit-order"], "an integer with an `escape` has no sign, and ends a byte")?;
+        let (tag, mut wider) = (origin.tag(), [0; 4]);
+        let (bits, given) = (tag.need("bits")?.int(3..=8)? as u32, tag.need("wider")?);
+        let sizes = given.value.split(',').map(|bits| bits.trim().parse().ok().filter(|bits| (8..=64).contains(bits)));
+        let sizes: Option<Vec<u8>> =
+            sizes.map(|bits| bits.filter(|bits: &u8| bits.is_multiple_of(8)).map(|bits| bits / 8)).collect();
+        let Some(sizes) = sizes.filter(|sizes| sizes.len() <= wider.len() && sizes.is_sorted()) else {
+            let help = "list up to four widths, from narrow to wide, in whole bytes of up to 64 bits: `16, 64`";
+            return Err(given.place.error(format!("`wider` cannot be `{}`", given.value), help));
+        };
+        wider[..sizes.len()].copy_from_slice(&sizes);
+        let escape = tag.need("escape")?.int(1..=(1 << bits) - sizes.len() as i128)? as u8;
+        Ok(Wire::Escaped { bits, escape, wider, little: self.order(origin.get("endian"), &tag.place, "endian")? })
+    }
+
     /// The integer that a prefix such as `u16`, `u32le` or `varint` stands for.
     pub(super) fn short_int(&self, given: &Attribute) -> Read<Kind> {
         let usual = self.order(None, &given.place, "endian")?;
@@ -136,11 +159,15 @@ impl<'x> Loader<'x> {
             Ok::<_, midfuzz_core::text::SourceError>(origin.read(name, |it| it.int(range))?.map(|value| value as u32))
         };
         let wire = match &*tag.name {
+            "int" if origin.get("escape").or(origin.get("wider")).is_some() => self.escaped(origin)?,
             "int" => self.fixed(origin, tag.need("bits")?.int(1..=MAX_BITS)? as u32)?,
             "varint" => {
                 let scheme = origin.read("scheme", |it| it.one_of(&SCHEMES))?.unwrap_or(Varint::Leb128);
                 if scheme == Varint::Quic {
                     origin.refuse(&["max-bytes"], "a QUIC varint has up to 8 bytes")?;
+                }
+                if scheme != Varint::Plain {
+                    origin.refuse(&["size", "prefix"], "only a plain varint needs an extent")?;
                 }
                 Wire::Varint { scheme, max_bytes: small("max-bytes", 1..=16)?.unwrap_or(10) }
             }
@@ -212,8 +239,10 @@ impl<'x> Loader<'x> {
             origin.refuse(&["base"], "it goes with pointer=\"true\"")?;
         }
         element.role = origin.read("role", |it| it.one_of(&ROLES))?;
-        if element.role.is_some_and(|role| role != Role::Host) && !matches!(element.kind, Kind::Int { .. }) {
-            origin.refuse(&["role"], "a port is an <int>, <varint> or <number>")?;
+        if element.role.is_some_and(|role| !matches!(role, Role::Host | Role::Constant))
+            && !matches!(element.kind, Kind::Int { .. })
+        {
+            origin.refuse(&["role"], "a port or a status is an <int>, <varint> or <number>")?;
         }
         origin.either(&["role", "const", "value", "pointer"])?;
         let mut size = None;

@@ -5,7 +5,7 @@ use super::xml::{Attribute, Place, Tag};
 use crate::LoadError;
 use crate::codec::transform::CODINGS;
 use midfuzz_core::Name;
-use midfuzz_core::format::{Element, ElementId, Expr, Extent, GroupId, Kind, Model, Repeat};
+use midfuzz_core::format::{Coding, Element, ElementId, Expr, Extent, GroupId, Kind, Model, Repeat};
 use midfuzz_core::text::{SourceError, suggest};
 use midfuzz_core::tree::Value;
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -263,8 +263,10 @@ impl<'x> Loader<'x> {
                 continue;
             }
             let help = "`inline` puts the fields of a plain <struct> here, and takes only `type`";
-            origin
-                .refuse(&["if", "when", "destructive", "names-message", "size", "prefix", "until", "pattern"], help)?;
+            origin.refuse(
+                &["if", "when", "destructive", "names-message", "eager", "size", "prefix", "until", "pattern"],
+                help,
+            )?;
             self.inlined += 1;
             if origin.tag().name != "struct" || tag.get("name").is_some() {
                 return Err(tag.place.error("this cannot be inlined", help));
@@ -318,7 +320,10 @@ impl<'x> Loader<'x> {
         element.type_name = (origin.0.len() > 1 || parent.is_none()).then(|| tag.need("name")?.word()).transpose()?;
         element.condition = origin.read("if", Attribute::expr)?;
         element.when = origin.read("when", Attribute::cases)?.unwrap_or_default();
-        (element.destructive, element.names_message) = (origin.flag("destructive")?, origin.flag("names-message")?);
+        (element.destructive, element.eager) = (origin.flag("destructive")?, origin.flag("eager")?);
+        let namings = [("true", (true, false)), ("false", (false, false)), ("upper", (true, true))];
+        (element.names_message, element.name_upper) =
+            origin.read("names-message", |it| it.one_of(&namings))?.unwrap_or_default();
 
         let (mut ids, condition) = (Vec::new(), element.condition.clone().filter(|_| !alone));
         let mut prefix = |loader: &mut Self, attribute: &Attribute, suffix: &str| {
@@ -371,7 +376,14 @@ impl<'x> Loader<'x> {
             "struct" => Kind::Struct(self.group(tag)),
             "optional" => Kind::Optional { group: self.group(tag), test: expr("test")? },
             "choice" => Kind::Choice { group: self.group(tag), on: expr("on")?, inline: origin.flag("inline")? },
-            "transform" => Kind::Transform { group: self.group(tag), coding: tag.need("coding")?.one_of(&CODINGS)? },
+            "transform" => {
+                let coding = tag.need("coding")?.one_of(&CODINGS)?;
+                if coding != Coding::Xor {
+                    origin.refuse(&["key"], "it goes with coding=\"xor\"")?;
+                }
+                let key = (coding == Coding::Xor).then(|| tag.need("key")?.expr()).transpose()?;
+                Kind::Transform { group: self.group(tag), coding, key }
+            }
             "set" => {
                 let variable = tag.need("variable")?.value.trim().trim_start_matches('$').into();
                 Kind::Set { variable, value: tag.need("value")?.expr()? }

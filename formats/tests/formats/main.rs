@@ -2,9 +2,13 @@
 
 mod building;
 mod builtin;
+mod commands;
 mod deriving;
+mod documents;
 mod loading;
 mod parsing;
 mod properties;
 mod support;
+mod talk;
 mod traffic;
+mod web;
