@@ -19,15 +19,20 @@ macro_rules! builtin {
 /// In order of name.
 pub fn builtins() -> &'static [Builtin] {
     &[
+        builtin!("coap", "CoAP over UDP and TCP, with typed options and signals"),
         builtin!("dns", "DNS over UDP and TCP, with compression pointers, EDNS and the common records"),
         builtin!("ftp", "FTP: commands, replies of one line or many, announced ports and data channels"),
         builtin!("http", "HTTP/1.1 and 1.0: chunks, multipart, form, JSON and XML bodies, and upgrades"),
         builtin!("json", "JSON, as a file or as documents on a stream"),
         builtin!("lines", "Lines of text, each named by its first word; decimal words are numbers"),
+        builtin!("modbus", "Modbus over TCP: every public function, and exceptions"),
         builtin!("mqtt", "MQTT 3.1, 3.1.1 and 5: every packet and property"),
+        builtin!("png", "PNG and APNG files: every standard chunk, with CRCs and zlib"),
+        builtin!("protobuf", "The wire format of Protocol Buffers, with no schema"),
         builtin!("raw", "Bytes with no structure: all that one side says in a turn, or one datagram"),
         builtin!("resp", "The Redis protocol, RESP2 and RESP3, with inline commands"),
         builtin!("smtp", "SMTP: commands, replies, mail, AUTH, STARTTLS and BDAT"),
+        builtin!("tpm2", "TPM 2.0 commands, sessions and responses, and swtpm's control channel"),
         builtin!("websocket", "WebSocket: the HTTP handshake, and then frames"),
         builtin!("wsframe", "WebSocket frames with no handshake"),
         builtin!("xml", "XML, as a file or as documents on a stream"),
