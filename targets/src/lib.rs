@@ -10,6 +10,7 @@
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("midfuzz runs on Linux, on x86-64 and AArch64");
 
+pub mod coverage;
 mod fault;
 mod launch;
 mod listener;
