@@ -2,20 +2,40 @@
 //! commands on them and turns what they read into its events. It knows nothing of formats, cases or processes.
 
 pub mod file;
+pub mod hook;
 mod stdio;
 pub mod capture;
+mod location;
+mod serial;
 mod switchboard;
 mod tcp;
+pub mod tls;
 mod udp;
+mod unix;
+mod wire;
 
 pub use stdio::stdio;
+pub use location::Location;
+pub use serial::{Line, LineSettings};
 pub use switchboard::{Notice, Switchboard};
 pub use tcp::Tcp;
 pub use udp::Udp;
+pub use unix::Unix;
 
 use midfuzz_core::codec::Framing;
 use std::io;
 use std::os::fd::BorrowedFd;
+
+/// Why a transport could not carry a conversation, for the user.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trouble {
+    pub cause: String,
+    /// What to try.
+    pub advice: &'static str,
+    /// A client that waits for a reply cannot get one. Otherwise the conversation may have worked all the same.
+    pub loses_replies: bool,
+}
 
 /// One address, and the way to reach it or to stand at it.
 pub trait Transport {
@@ -67,4 +87,14 @@ pub trait Link {
 
     /// Called before each wait.
     fn before_waiting(&mut self) {}
+
+    /// Whether it has been busy sending since the last call, in a way that polling would not show.
+    fn take_progress(&mut self) -> bool {
+        false
+    }
+
+    /// What would explain it, if the conversation has not worked.
+    fn trouble(&self) -> Option<Trouble> {
+        None
+    }
 }

@@ -4,7 +4,7 @@ use crate::case::{Case, Change, Edit};
 use crate::chart::{Chart, Tracker};
 use crate::codec::{Codec, Framing, ParseError, Variables};
 use crate::framer::{Framed, Framer};
-use crate::recording::{Recording, Traffic};
+use crate::recording::{Captured, Handshake, Recording, Traffic};
 use crate::tree::Message;
 use crate::{Bytes, Name, Side};
 
@@ -34,6 +34,8 @@ pub enum Action {
     /// A message to send if `by` is not the target, and one to expect if it is.
     Say(Box<Said>),
     Close,
+    /// The client's offer in a TLS handshake, or the server's choice.
+    Upgrade(Handshake),
 }
 
 #[derive(Clone, Debug)]
@@ -61,8 +63,8 @@ impl Step {
     }
 }
 
-struct Lane<'a> {
-    framer: Framer,
+pub(crate) struct Lane<'a> {
+    pub(crate) framer: Framer,
     tracker: Option<Box<dyn Tracker + 'a>>,
     place: Name,
     closed: Vec<Side>,
@@ -73,36 +75,55 @@ impl Conversation {
     pub fn frame(recording: &Recording, codec: &dyn Codec, chart: Option<&dyn Chart>) -> Conversation {
         let mut conversation = Conversation { name: recording.name.clone(), target: recording.target, steps: vec![] };
         let mut lanes: Vec<Lane> = Vec::new();
-        for event in &recording.events {
-            let (micros, channel, by) = (event.micros, event.channel, event.by);
-            if let Traffic::Open { endpoint, framing } = event.what
-                && channel == lanes.len()
-            {
-                let (framer, tracker) = (Framer::new(codec, framing, endpoint), chart.map(Chart::track));
-                lanes.push(Lane { framer, tracker, place: "start".into(), closed: Vec::new() });
-                conversation.steps.push(Step { micros, channel, by, action: Action::Open { endpoint, framing } });
-            }
-            let Some(lane) = lanes.get_mut(channel) else { continue };
-            let mut framed = lane.framer.pause(codec, by.other());
-            match &event.what {
-                Traffic::Open { .. } => {}
-                Traffic::Data(bytes) => framed.extend(lane.framer.push(codec, by, bytes.clone())),
-                Traffic::Close | Traffic::Reset => framed.extend(lane.framer.flush(codec, by)),
-            }
-            conversation.say(lane, micros, channel, framed);
-            if matches!(event.what, Traffic::Close | Traffic::Reset) && !lane.closed.contains(&by) {
-                lane.closed.push(by);
-                conversation.steps.push(Step { micros, channel, by, action: Action::Close });
-            }
+        recording.events.iter().for_each(|event| conversation.take(&mut lanes, event, codec, chart));
+        conversation.flush(&mut lanes, recording.events.last().map_or(0, |event| event.micros), codec);
+        conversation
+    }
+
+    /// Adds the steps that one more event of the recording completes.
+    pub(crate) fn take<'a>(
+        &mut self,
+        lanes: &mut Vec<Lane<'a>>,
+        event: &Captured,
+        codec: &dyn Codec,
+        chart: Option<&'a dyn Chart>,
+    ) {
+        let (micros, channel, by) = (event.micros, event.channel, event.by);
+        if let Traffic::Open { endpoint, framing } = event.what
+            && channel == lanes.len()
+        {
+            let (framer, tracker) = (Framer::new(codec, framing, endpoint), chart.map(Chart::track));
+            lanes.push(Lane { framer, tracker, place: "start".into(), closed: Vec::new() });
+            self.steps.push(Step { micros, channel, by, action: Action::Open { endpoint, framing } });
         }
-        let micros = recording.events.last().map_or(0, |event| event.micros);
+        let Some(lane) = lanes.get_mut(channel) else { return };
+        let mut framed = lane.framer.pause(codec, by.other());
+        match &event.what {
+            Traffic::Open { .. } => {}
+            Traffic::Upgrade(_) => {
+                framed.extend([by.other(), by].into_iter().flat_map(|side| lane.framer.flush(codec, side)))
+            }
+            Traffic::Data(bytes) => framed.extend(lane.framer.push(codec, by, bytes.clone())),
+            Traffic::Close | Traffic::Reset => framed.extend(lane.framer.flush(codec, by)),
+        }
+        self.say(lane, micros, channel, framed);
+        if let Traffic::Upgrade(handshake) = &event.what {
+            self.steps.push(Step { micros, channel, by, action: Action::Upgrade(handshake.clone()) });
+        }
+        if matches!(event.what, Traffic::Close | Traffic::Reset) && !lane.closed.contains(&by) {
+            lane.closed.push(by);
+            self.steps.push(Step { micros, channel, by, action: Action::Close });
+        }
+    }
+
+    /// Adds what is left at the end of the recording.
+    pub(crate) fn flush(&mut self, lanes: &mut [Lane], micros: u64, codec: &dyn Codec) {
         for (channel, lane) in lanes.iter_mut().enumerate() {
             for side in [Side::Client, Side::Server] {
                 let framed = lane.framer.flush(codec, side);
-                conversation.say(lane, micros, channel, framed);
+                self.say(lane, micros, channel, framed);
             }
         }
-        conversation
     }
 
     fn say(&mut self, lane: &mut Lane, micros: u64, channel: usize, framed: Vec<Framed>) {

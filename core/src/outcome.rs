@@ -3,6 +3,7 @@
 use crate::case::Case;
 use crate::codec::Framing;
 use crate::finding::Symptom;
+use crate::recording::Handshake;
 use crate::text::as_text;
 use crate::{Bytes, Name, Side};
 use serde::{Deserialize, Serialize};
@@ -116,6 +117,8 @@ pub enum Happened {
     },
     Closed,
     Reset,
+    /// This side's part of a TLS handshake.
+    Upgraded(Handshake),
 }
 
 #[cfg(test)]

@@ -31,9 +31,31 @@ pub enum Traffic {
         endpoint: usize,
         framing: Framing,
     },
-    /// One read, or one datagram.
+    /// One read, or one datagram. On a stream, an empty one shows that the other side had paused.
     Data(#[serde(with = "as_text")] Bytes),
     /// The side sends no more. It may still read.
     Close,
     Reset,
+    /// The side's part of a TLS handshake. What follows is what passed inside TLS.
+    Upgrade(Handshake),
+}
+
+/// What a client offers in a TLS handshake, or what the server chooses.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Handshake {
+    /// The server's name, as the client asks for it (SNI).
+    pub name: Option<String>,
+    /// For ALPN. The server chooses one at most.
+    pub protocols: Vec<String>,
+}
+
+impl Handshake {
+    /// For people: `starts TLS with "a.test" ("h2", "http/1.1")`.
+    pub fn describe(&self, by: Side) -> String {
+        let quote = |text: &String| crate::text::quote(text.as_bytes(), 60);
+        let name = self.name.as_ref().map(|name| format!(" with {}", quote(name))).unwrap_or_default();
+        let protocols = self.protocols.iter().take(8).map(quote).collect::<Vec<_>>().join(", ");
+        let protocols = if protocols.is_empty() { protocols } else { format!(" ({protocols})") };
+        format!("{} TLS{name}{protocols}", if by == Side::Client { "starts" } else { "accepts" })
+    }
 }

@@ -83,6 +83,7 @@ fn commands(exchange: &mut Exchange) -> Vec<String> {
         Command::Write { to, bytes, .. } => format!("{to} < {}", String::from_utf8_lossy(&bytes).trim_end()),
         Command::Shutdown { to, .. } => format!("shut {to}"),
         Command::Abort { to, .. } => format!("abort {to}"),
+        Command::Upgrade { to, handshake, .. } => format!("{to} < TLS {}", handshake.protocols.join(" ")),
     };
     std::iter::from_fn(|| exchange.next_command()).map(show).collect()
 }

@@ -28,6 +28,7 @@ pub(crate) fn adopt(rig: &mut Rig, script: &Script) -> Result<(Recording, Played
             Happened::Said { bytes, .. } => Traffic::Data(bytes.clone()),
             Happened::Closed => Traffic::Close,
             Happened::Reset => Traffic::Reset,
+            Happened::Upgraded(handshake) => Traffic::Upgrade(handshake.clone()),
         };
         Captured { micros: entry.micros, channel: entry.channel, by: entry.by, what }
     });

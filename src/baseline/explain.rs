@@ -45,6 +45,7 @@ pub(super) fn client_fails(rig: &mut Rig, script: &Script, played: &Played, what
         let what = match &step.action {
             Action::Say(said) => format!("{} {}", said.message.name, quote(&said.bytes, SHOWN_BYTES)),
             Action::Open { .. } => "connects".into(),
+            Action::Upgrade(handshake) => handshake.describe(step.by),
             _ => "closes".into(),
         };
         format!("step {}, {}: {what}\n", at + 1, step.by)
@@ -81,6 +82,10 @@ fn finish(rig: &mut Rig, mut text: String, played: &Played, advice: &str) -> Hal
         section(&mut text, &format!("the output of `{}`", program.command), &program.output);
     }
     section(&mut text, "the target's output", &rig.output());
+    let advice = rig.trouble().map_or(advice, |trouble| trouble.advice);
+    if let Some(trouble) = rig.trouble().filter(|trouble| !text.contains(&trouble.cause)) {
+        _ = write!(text, "\nnote: {}", trouble.cause);
+    }
     Halt::Broken(format!("{text}\ntry: {advice}"))
 }
 

@@ -80,6 +80,8 @@ impl Rest {
 pub(crate) enum Probe {
     Replay,
     Live,
+    /// That of another conversation.
+    Of(usize),
     None,
 }
 

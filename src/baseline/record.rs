@@ -35,7 +35,9 @@ pub(super) fn once(rig: &mut Rig, setup: &Setup, client: &Client) -> Result<(Rec
     if let Some(symptom) = rig.symptom() {
         return Err(Halt::Broken(explain::fails_unmutated(&client.name, &symptom)));
     }
-    match complaint(rig.style, &recording, &played) {
+    let unanswered = rig.trouble().filter(|trouble| trouble.loses_replies && played.timed_out);
+    let unanswered = unanswered.map(|trouble| (trouble.cause.clone(), trouble.advice));
+    match complaint(rig.style, &recording, &played).or(unanswered) {
         Some((what, advice)) => Err(explain::client_fails(rig, &setup.script(&recording), &played, &what, advice)),
         None => Ok((recording, played)),
     }
@@ -50,7 +52,7 @@ fn complaint(style: Style, recording: &Recording, played: &Played) -> Option<(St
     const BY_HAND: &str = "run the client against the target by hand, and mend the command until it works there";
     Some(match (&played.ending.shortfall, failed) {
         (Some(Shortfall::Astray { reason, .. }), _) => {
-            (reason.clone(), "check `--connect`: the scheme (tcp or udp), the host and the port")
+            (reason.clone(), "check `--connect`: the scheme, and the host and port or the path")
         }
         (_, None) if style == Style::Reader && recording.events.is_empty() => {
             ("the producer wrote nothing".into(), "it must write to `{file}`, or else to its standard output")

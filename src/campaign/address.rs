@@ -1,7 +1,8 @@
 //! Where the target listens, and the rule that keeps midfuzz on loopback unless the user names the host.
 
+use super::paths::{self, Modes};
 use super::places::{self, Placeholder, Places};
-use super::setting::{Result, Setting};
+use super::setting::{Origin, Result, Setting};
 use midfuzz_core::text::suggest;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -14,8 +15,25 @@ pub(crate) struct Address {
     /// An IP address in its usual spelling, with no brackets, or a name in lower case. `localhost` has become
     /// `127.0.0.1`, so only a host that was allowed by name is ever looked up.
     pub(crate) host: String,
+    /// A path has no port. Here it is a template if midfuzz picks any of the path, and otherwise fixed, at 0.
     pub(crate) port: Port,
+    /// Of a socket or a serial line, with its placeholders. It starts from the campaign's folder.
+    pub(crate) path: String,
+    pub(crate) modes: Modes,
 }
+
+/// What is wrong, and what to try.
+pub(super) type Refusal = (String, String);
+
+const SCHEMES: [(&str, Scheme); 7] = [
+    ("tcp", Scheme::Tcp),
+    ("udp", Scheme::Udp),
+    ("tls", Scheme::Tls),
+    ("unix", Scheme::Unix),
+    ("unixgram", Scheme::Unixgram),
+    ("serial", Scheme::Serial),
+    ("stdio", Scheme::Stdio),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,6 +42,11 @@ pub(crate) enum Scheme {
     Udp,
     /// The target's standard input and output. It has no host or port.
     Stdio,
+    Tls,
+    /// A stream or a datagram socket, whichever the target has.
+    Unix,
+    Unixgram,
+    Serial,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,7 +59,13 @@ pub(crate) enum Port {
 
 impl Default for Address {
     fn default() -> Address {
-        Address { scheme: Scheme::Tcp, host: "127.0.0.1".into(), port: Port::Template("{port}".into()) }
+        Address {
+            scheme: Scheme::Tcp,
+            host: "127.0.0.1".into(),
+            port: Port::Template("{port}".into()),
+            path: String::new(),
+            modes: Modes::default(),
+        }
     }
 }
 
@@ -60,7 +89,14 @@ impl Address {
     }
 
     pub(super) fn read(setting: &Setting) -> Result<Address> {
-        parse(&setting.name()?).map_err(|(message, help)| setting.problem(message, help))
+        let mut address = parse(&setting.name()?).map_err(|(message, help)| setting.problem(message, help))?;
+        // A path in a flag starts from the current folder.
+        if matches!((&setting.origin, &address.port), (Origin::Flag(_), Port::Fixed(0)))
+            && !address.path.starts_with('@')
+        {
+            address.path = std::path::absolute(&address.path).map_or(address.path, |full| full.display().to_string());
+        }
+        Ok(address)
     }
 }
 
@@ -69,8 +105,15 @@ pub(super) fn read_host(setting: &Setting) -> Result<String> {
     host(&setting.name()?).map_err(|(message, help)| setting.problem(message, help))
 }
 
-fn parse(url: &str) -> std::result::Result<Address, (String, String)> {
-    const EXAMPLE: &str = "write it as `tcp://127.0.0.1:{port}`, `udp://127.0.0.1:5353` or `tcp://[::1]:{port}`";
+/// A name to ask a TLS server for. Unlike a host it is never looked up, so `localhost` stays.
+pub(super) fn read_server_name(setting: &Setting) -> Result<String> {
+    read_host(setting)?;
+    Ok(setting.name()?.trim_matches(['[', ']']).to_owned())
+}
+
+fn parse(url: &str) -> std::result::Result<Address, Refusal> {
+    const EXAMPLE: &str =
+        "write it as `tcp://127.0.0.1:{port}`, `udp://[::1]:5353`, `tls://localhost:8443` or `unix://PATH`";
     if let Some(refusal) = places::near_miss(url) {
         return Err(refusal);
     }
@@ -78,11 +121,13 @@ fn parse(url: &str) -> std::result::Result<Address, (String, String)> {
         return Ok(Address { scheme: Scheme::Stdio, ..Address::default() });
     }
     let (scheme, rest) = url.split_once("://").ok_or_else(|| (format!("`{url}` has no scheme"), EXAMPLE.into()))?;
-    let scheme = match &*scheme.to_lowercase() {
-        "tcp" => Scheme::Tcp,
-        "udp" => Scheme::Udp,
-        other => return Err((format!("unknown scheme `{other}`"), suggest(other, ["tcp", "udp"]))),
+    let known = SCHEMES.into_iter().filter(|(_, scheme)| *scheme != Scheme::Stdio);
+    let Some((_, scheme)) = known.clone().find(|(name, _)| name.eq_ignore_ascii_case(scheme)) else {
+        return Err((format!("unknown scheme `{scheme}`"), suggest(scheme, known.map(|(name, _)| name))));
     };
+    if matches!(scheme, Scheme::Unix | Scheme::Unixgram | Scheme::Serial) {
+        return paths::parse(scheme, rest);
+    }
     let rest = rest.strip_suffix('/').unwrap_or(rest);
     let colon = rest[..rest.find('{').unwrap_or(rest.len())].rfind(':').filter(|_| !rest.ends_with(']'));
     let (name, port) = rest.split_at(colon.ok_or_else(|| (format!("`{url}` has no port"), EXAMPLE.into()))?);
@@ -96,11 +141,11 @@ fn parse(url: &str) -> std::result::Result<Address, (String, String)> {
         _ if placeholder.is_some_and(Placeholder::is_port) => Port::Template(port.to_owned()),
         _ => return Err((format!("`{port}` is not a port"), "write a number from 1 to 65535, or `{port}`".into())),
     };
-    Ok(Address { scheme, host: host(name)?, port })
+    Ok(Address { scheme, host: host(name)?, port, ..Address::default() })
 }
 
 /// The one spelling of a host.
-fn host(typed: &str) -> std::result::Result<String, (String, String)> {
+fn host(typed: &str) -> std::result::Result<String, Refusal> {
     let bare = typed.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(typed);
     let is_label =
         |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
@@ -128,11 +173,10 @@ fn host(typed: &str) -> std::result::Result<String, (String, String)> {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let scheme = match self.scheme {
-            Scheme::Tcp => "tcp",
-            Scheme::Udp => "udp",
-            Scheme::Stdio => return f.write_str("stdio://"),
-        };
+        let scheme = SCHEMES.iter().find(|(_, scheme)| *scheme == self.scheme).map_or("", |(name, _)| name);
+        if self.scheme == Scheme::Stdio || !self.path.is_empty() {
+            return write!(f, "{scheme}://{}{}", self.path, self.modes);
+        }
         let (open, close) = if self.host.contains(':') { ("[", "]") } else { ("", "") };
         write!(f, "{scheme}://{open}{}{close}:", self.host)?;
         match &self.port {
@@ -157,6 +201,13 @@ mod tests {
             ["tcp://127.0.0.1:{port}", "udp://[::1]:53", "tcp://d.test:{port:ctl}", "udp://[fe80::1%eth0]:{port+1}"]
         {
             assert_eq!(parse(url).unwrap().to_string(), url);
+        }
+        let paths = ["unix://{dir}/a b?", "unixgram://@n", "serial://{tty}", "serial:///dev/x?baud=9600&parity=odd"];
+        for url in paths.into_iter().chain(["tls://d.test:443"]) {
+            assert_eq!(parse(url).unwrap().to_string(), url);
+        }
+        for url in ["unix://", "unix://@", "unix:///run/", "unix://{tty}", "unix://{socket}.2", "serial://?baud=300"] {
+            assert!(parse(url).is_err(), "{url}");
         }
         assert_eq!(parse("TCP://LocalHost:80/").unwrap().to_string(), "tcp://127.0.0.1:80");
         assert_eq!(parse("udp://[::1]:{port+2}").unwrap().port(&Places { port: 10, ..Places::default() }), 12);

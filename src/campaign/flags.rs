@@ -43,6 +43,12 @@ pub(crate) struct Flags {
     /// The server's port in the captures
     #[arg(long, value_name = "N", help_heading = CONVERSATIONS)]
     pub(crate) port: Option<String>,
+    /// Stand here as a proxy for clients that midfuzz cannot launch: PORT on loopback, or HOST:PORT
+    #[arg(long, value_name = "ADDR", help_heading = CONVERSATIONS)]
+    pub(crate) listen: Option<String>,
+    /// With --listen: change this share of the messages that pass [default: 10%]
+    #[arg(long, value_name = "SHARE", help_heading = CONVERSATIONS)]
+    pub(crate) share: Option<String>,
     /// To test a client: the real server, whose replies are changed
     #[arg(long, value_name = "CMD", help_heading = CONVERSATIONS)]
     pub(crate) server: Option<String>,
@@ -130,6 +136,7 @@ impl Flags {
         self.campaign.is_some()
             || self.recording.is_some()
             || self.server.is_some()
+            || (self.listen.is_some() && (self.target.is_some() || self.connect.is_some()))
             || lists.iter().any(|list| !list.is_empty())
     }
 
@@ -168,6 +175,8 @@ impl Flags {
             many("captures", "--capture", captures),
             one("capture_port", "--port", &self.port),
             one("server", "--server", &self.server),
+            one("listen", "--listen", &self.listen),
+            one("share", "--share", &self.share),
             one("role", "--role", &self.role),
             one("format", "--format", &self.format),
             one("statechart", "--statechart", &self.statechart),

@@ -7,6 +7,7 @@ mod address;
 mod command;
 mod dictionary;
 mod flags;
+mod paths;
 mod places;
 mod read;
 mod rules;
@@ -14,6 +15,7 @@ mod setting;
 mod style;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod write;
 mod yaml;
 
@@ -22,6 +24,7 @@ pub(crate) use command::Command;
 pub(crate) use flags::Flags;
 pub(crate) use places::Places;
 pub(crate) use style::Style;
+pub(crate) use tls::{Pair, TlsVersion};
 pub(crate) use write::compose;
 
 use crate::failure::Failure;
@@ -46,6 +49,7 @@ pub(crate) struct Campaign {
     pub(crate) env: BTreeMap<String, String>,
     /// Never empty.
     pub(crate) connect: Vec<Address>,
+    pub(crate) tls: tls::Tls,
     pub(crate) clients: Vec<Client>,
     pub(crate) recording: Option<PathBuf>,
     /// Files, or folders of them.
@@ -55,6 +59,9 @@ pub(crate) struct Campaign {
     pub(crate) capture_port: Option<u16>,
     /// The real server, for a target that is a client.
     pub(crate) server: Option<Command>,
+    /// Where a standing proxy listens, and the share of the messages that it changes. See `share`.
+    pub(crate) listen: Option<std::net::SocketAddr>,
+    pub(crate) share: Option<f64>,
     /// Which side the target is. See `side`.
     pub(crate) role: Option<midfuzz_core::Side>,
     /// A built-in name, or `FILE[#ROOT]`.
@@ -185,12 +192,15 @@ impl Default for Campaign {
             target: None,
             env: BTreeMap::new(),
             connect: vec![Address::default()],
+            tls: tls::Tls::default(),
             clients: Vec::new(),
             recording: None,
             samples: Vec::new(),
             captures: Vec::new(),
             capture_port: None,
             server: None,
+            listen: None,
+            share: None,
             role: None,
             format: None,
             statechart: None,
@@ -260,6 +270,7 @@ impl Campaign {
         settings.overlay(flags);
         let mut campaign = read::campaign(&settings, folder, current).map_err(located)?;
         campaign.written.source = source;
+        campaign.settle_paths();
         campaign.check()?;
         Ok(campaign)
     }

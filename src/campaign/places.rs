@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 const MAX_OFFSET: u16 = 99;
 
 /// The placeholders that stand for a path which midfuzz provides.
-const PATHS: &[&str] = &["file"];
+const PATHS: &[&str] = &["file", "socket", "tty", "ca", "cert", "key"];
 
 /// Braces with no brace inside. A `$` before them marks a variable of a shell or of nginx.
 static BRACES: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\$?)\{([^{}]{1,64})\}").expect("a valid pattern"));
@@ -80,7 +80,7 @@ impl<'a> Placeholder<'a> {
 
     /// Whether it tells a program where to listen or to connect.
     pub(super) fn is_address(self) -> bool {
-        self.is_port()
+        self.is_port() || matches!(self, Placeholder::Path("socket" | "tty"))
     }
 }
 
@@ -92,7 +92,11 @@ pub(super) fn near_miss(text: &str) -> Option<(String, String)> {
             return None;
         }
         let head = inside.split(['+', '-', ':']).next()?.trim().to_lowercase();
-        let meant = ["port", "dir", "file"].into_iter().find(|word| strsim::damerau_levenshtein(&head, word) <= 1)?;
+        // The short names are too near to other words, so only their letter case is put right.
+        let near =
+            ["port", "dir", "file", "socket"].into_iter().find(|word| strsim::damerau_levenshtein(&head, word) <= 1);
+        let meant =
+            near.or_else(|| ["tty", "ca", "cert"].into_iter().find(|word| inside.eq_ignore_ascii_case(word)))?;
         let help = match meant {
             "port" if inside.contains(['+', '-', ':']) => {
                 format!("write `{{port+N}}` with N up to {MAX_OFFSET}, or `{{port:NAME}}` with letters and digits")

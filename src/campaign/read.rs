@@ -3,6 +3,7 @@
 use super::setting::{Entry, Keys, Origin, Result, Setting, Value};
 use super::{Address, Binding, Campaign, Client, Command, Device, FailOn, Known, Limits, Timeouts, Written};
 use super::{address, dictionary};
+use crate::proxy;
 use midfuzz_core::finding::Kind;
 use midfuzz_core::script::{Drive, Pattern};
 use midfuzz_core::{Bytes, Side, path};
@@ -15,7 +16,7 @@ pub(super) const KEYS: &[&str] = &[
     "target", "env", "files", "connect", "writable", "allow_remote", "client", "clients", "recording", "format",
     "statechart", "drive", "bindings", "tests", "dictionary", "dictionary_files", "destructive", "pack",
     "skip_known_faults", "fail_on", "leaks", "known", "cases", "time", "seed", "jobs", "out", "timeouts", "limits",
-    "device", "rate", "samples", "captures", "capture_port", "server", "role",
+    "device", "rate", "tls", "samples", "captures", "capture_port", "server", "role", "listen", "share",
 ];
 
 const MAX_JOBS: u64 = 1024;
@@ -36,6 +37,7 @@ pub(super) fn campaign(settings: &Setting, folder: PathBuf, current: &Path) -> R
         env: templates(keys.get("env"), variable)?,
         files: files(keys.get("files"))?,
         connect: keys.one("connect", connect)?.unwrap_or(default.connect),
+        tls: super::tls::Tls::read(&keys.within("tls", super::tls::KEYS)?, &|path| folders.path(path))?,
         writable: keys.each("writable", |path| folders.path(path))?,
         allow_remote: keys.each("allow_remote", address::read_host)?,
         clients: clients(&keys)?,
@@ -43,6 +45,8 @@ pub(super) fn campaign(settings: &Setting, folder: PathBuf, current: &Path) -> R
         samples: keys.each("samples", |path| folders.path(path))?,
         captures: keys.each("captures", |path| folders.path(path))?,
         capture_port: keys.one("capture_port", |port| port.number(1..=u16::MAX.into()))?.map(|port| port as u16),
+        listen: keys.one("listen", |it| proxy::address(&it.name()?).map_err(|(why, help)| it.problem(why, help)))?,
+        share: keys.one("share", |it| proxy::share(&it.name()?).map_err(|(why, help)| it.problem(why, help)))?,
         server: keys.one("server", Command::read)?,
         role: keys.one("role", |role| role.choice(&["server", "client"]))?.map(|at| [Side::Server, Side::Client][at]),
         format: keys.one("format", |name| folders.name_or_path(name))?,

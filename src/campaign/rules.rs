@@ -17,6 +17,12 @@ impl Campaign {
 
     pub(super) fn check(&self) -> Result<(), Failure> {
         self.check_remote(&self.allow_remote)?;
+        if self.listen.is_some() {
+            return self.check_proxy();
+        }
+        if self.share.is_some() {
+            return Err(self.fault("share", 0, "`share` is for a standing proxy", "give `--listen PORT`, or leave it out"));
+        }
         self.check_target()?;
         self.check_conversations()
     }
@@ -34,7 +40,7 @@ impl Campaign {
                 ),
                 (None, Port::Template(port)) => (
                     format!("`{port}` is picked for a target that midfuzz starts, and there is none"),
-                    "to attach, write the port on which the target listens; else give the target's command",
+                    "to attach, write the address at which the target listens; else give the target's command",
                 ),
                 _ => continue,
             };
@@ -71,7 +77,7 @@ impl Campaign {
         let Some(at) = self.clients.iter().position(bypasses) else { return Ok(()) };
         let message = format!("the client `{}` has no `{{port}}`, so it would bypass midfuzz", self.clients[at].name);
         let help =
-            "write `{port}` where it takes the port to connect to: midfuzz listens there, and passes messages on";
+            "write `{port}`, `{socket}` or `{tty}` where it takes the address to connect to: midfuzz listens there, and passes messages on";
         Err(self.fault("clients", at, message, help))
     }
 
@@ -93,7 +99,7 @@ impl Campaign {
 
     /// In its words, or in one of `files`, which it can find only through `{dir}`.
     fn tells_the_port(&self, client: &Client) -> bool {
-        let in_files = || self.files.values().flat_map(|text| Placeholder::all(text)).any(Placeholder::is_port);
+        let in_files = || self.files.values().flat_map(|text| Placeholder::all(text)).any(Placeholder::is_address);
         client.commands().flat_map(Command::placeholders).any(|placeholder| placeholder.is_address() || in_files())
     }
 

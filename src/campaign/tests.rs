@@ -77,7 +77,7 @@ fn assert_fault(failure: Failure, line: usize, words: &str) {
 #[test]
 fn every_key_is_read_and_scalars_keep_their_spelling() {
     let campaign = load(FULL, "").unwrap();
-    let places = Places { port: 10, ports: [("admin".into(), 20)].into(), dir: "/d".into() };
+    let places = Places { port: 10, ports: [("admin".into(), 20)].into(), dir: "/d".into(), ..Places::default() };
     let target = campaign.target.as_ref().unwrap().expand(&places);
     assert_eq!(target, ["daemon", "-p", "10", "--admin", "20", "-n", "007", "--tls", "no"]);
     assert_eq!(campaign.port_needs(), (3, vec!["admin".into(), "probe".into()]));

@@ -17,7 +17,9 @@ const SECTIONS: &[(&str, &str, &str)] = &[
         " mosquitto -p {port}"),
     ("env", "Variables for the target.", "\n  LOG_LEVEL: debug"),
     ("files", "Written into {dir} at each start.", "\n  daemon.conf: |\n    listener {port} 127.0.0.1"),
-    ("connect", "Where the target listens: tcp:// or udp://.", " tcp://127.0.0.1:{port}"),
+    ("connect", "Where the target listens: tcp://, udp://, tls://, unix:// or serial://.", " tcp://127.0.0.1:{port}"),
+    ("tls", "For tls:// and STARTTLS. By default the server is offered what the client offers.",
+        "\n  server_name: example.test\n  alpn: [http/1.1]"),
     ("writable", "Paths outside {dir} that the target may really change.", " [coverage]"),
     ("allow_remote", "Hosts beyond loopback that you own or may test.", " [192.0.2.7]"),
     ("clients", "Each is one conversation. Here {port} is where midfuzz listens.",
@@ -27,6 +29,8 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("captures", "pcap or pcapng files. Each flow is one conversation.", " [session.pcap]"),
     ("capture_port", "The server's port in the captures.", " 1883"),
     ("server", "To test a client: the real server. The target then connects to {port}.", " mosquitto -p {port}"),
+    ("listen", "For clients that midfuzz cannot launch: stand here as a proxy. A port alone is on loopback.", " 1883"),
+    ("share", "With listen: change this share of the messages that pass.", " 10%"),
     ("role", "Which side the target is: server or client.", " server"),
     ("format", "A name from `midfuzz format list`, or an MFDL file.", " mqtt"),
     ("statechart", "A built-in name, a file, or none.", " none"),
@@ -63,7 +67,7 @@ pub(crate) fn compose(flags: &Flags) -> Result<(PathBuf, String), Failure> {
     let (folder, current) = (folder_of(&file)?, current_folder()?);
     let has = |key: &str| given.entries().is_ok_and(|entries| entries.iter().any(|entry| entry.key == key));
     let whole = (has("target") || has("connect"))
-        && ["clients", "recording", "samples", "captures", "server"].into_iter().any(has);
+        && ["clients", "recording", "samples", "captures", "server", "listen"].into_iter().any(has);
     if whole {
         Campaign::assemble(None, given.clone(), folder.clone(), &current)?;
     } else {

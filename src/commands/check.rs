@@ -22,6 +22,10 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { flags }: Args) -> Result<ExitCode, Failure> {
     let mut setup = Setup::load(Campaign::resolve(&flags)?)?;
+    if setup.campaign.listen.is_some() {
+        let help = "save some with `midfuzz record --listen`, and check those with `--recording`";
+        return Err(setup.campaign.fault("listen", 0, "a standing proxy has no conversation to check yet", help));
+    }
     let crew = Crew::start(&setup, 1, None)?;
     let mut notes = crate::run::warn(&setup, &crew);
     notes.extend(crate::run::baseline(&mut setup, &crew)?);
@@ -51,6 +55,7 @@ pub(crate) fn run(Args { flags }: Args) -> Result<ExitCode, Failure> {
                         ""
                     )
                 }
+                Action::Upgrade(handshake) => handshake.describe(step.by),
                 Action::Open { .. } => format!("opens connection {}", step.channel + 1),
                 _ => format!("closes connection {}", step.channel + 1),
             };

@@ -43,10 +43,12 @@ impl Rig {
 
     fn probe(&mut self, part: &Part, wait: Duration) -> Result<Health> {
         let campaign = self.campaign.clone();
+        let other = if let Probe::Of(other) = part.baseline.probe { self.parts.get(other).cloned() } else { None };
+        let part = other.as_deref().unwrap_or(part);
         let (script, client) = match part.baseline.probe {
             Probe::Replay => (&part.probe, None),
             Probe::Live => (&part.script, client_of(&campaign, &part.script.conversation.name)),
-            Probe::None => return Ok(Health::Well),
+            Probe::None | Probe::Of(_) => return Ok(Health::Well),
         };
         let pace = Pace { reply: wait.max(part.baseline.pace.quiet * 2), ..part.baseline.pace };
         let played = self.play(Turn { script, edits: &[], client, pace: &pace, purpose: Purpose::Probe })?;

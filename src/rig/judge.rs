@@ -166,7 +166,7 @@ impl Rig {
         self.with_log(symptom)
     }
 
-    fn with_log(&mut self, symptom: Option<Symptom>) -> Result<Option<Symptom>> {
+    pub(super) fn with_log(&mut self, symptom: Option<Symptom>) -> Result<Option<Symptom>> {
         let Some(mut symptom) = symptom else { return Ok(None) };
         if symptom.output.is_empty() {
             symptom.output = self.output();

@@ -5,10 +5,13 @@ mod cast;
 mod health;
 mod judge;
 mod leaks;
+mod paths;
 mod play;
 mod ports;
 mod relays;
+mod stand;
 mod target;
+mod tls;
 
 pub(crate) use play::{Played, Purpose, Turn};
 
@@ -79,6 +82,7 @@ pub(crate) struct Rig {
     host: Option<Host>,
     own_network: bool,
     endpoints: Vec<Address>,
+    paths: paths::Paths,
     /// What placeholders stand for in the target's commands, and in the client's.
     target_places: Places,
     client_places: Places,
@@ -128,12 +132,14 @@ impl Rig {
             host,
             own_network: sandbox.isolation.network,
             endpoints: ports::endpoints(&campaign),
+            paths: paths::Paths::default(),
             target_places: places.clone(),
             client_places: places,
             interval: campaign.rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(share as f64 / rate)),
             next_case: Instant::now(),
             campaign: Rc::new(campaign),
         };
+        rig.set_up_tls()?;
         rig.stand_for_clients()?;
         rig.place_target()?;
         rig.write_files()?;

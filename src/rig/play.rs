@@ -129,11 +129,16 @@ impl Play<'_> {
             Event::Received { channel, from, bytes } => (*channel, *from, Traffic::Data(bytes.clone())),
             Event::Closed { channel, by } => (*channel, *by, Traffic::Close),
             Event::Reset { channel, by } => (*channel, *by, Traffic::Reset),
+            Event::Upgraded { channel, by, handshake } => (*channel, *by, Traffic::Upgrade(handshake.clone())),
+            Event::Stirred { by } if *by == self.turn.script.conversation.target => {
+                self.study.longest_reply = self.study.longest_reply.max(self.lull.since.elapsed());
+                return;
+            }
             _ => return,
         };
         let (waited, study) = (self.lull.since.elapsed(), &mut self.study);
         study.longest_wait = study.longest_wait.max(waited);
-        if matches!(what, Traffic::Data(_)) && by == self.turn.script.conversation.target {
+        if matches!(what, Traffic::Data(_) | Traffic::Upgrade(_)) && by == self.turn.script.conversation.target {
             study.longest_reply = study.longest_reply.max(waited);
             study.longest_lull = study.longest_lull.max(if self.lull.seemed_idle { waited } else { Duration::ZERO });
         }
@@ -187,6 +192,10 @@ impl Rig {
         }
         if self.style == Style::Client {
             play.turn.client.map_or(Ok(()), |_| self.ready_server())?;
+        }
+        self.clear_the_way(&play.turn)?;
+        play.mark();
+        if self.style == Style::Client {
             self.launch_briefly(None, None)?;
         }
         self.cue(play)?;
@@ -209,10 +218,13 @@ impl Rig {
             let stage = play.cast.as_ref().filter(|_| !play.cast_ended).map(|cast| cast.stage(&mut self.supervisor));
             let target_ended = self.style == Style::Client && !play.cast_ended && self.brief_exit().is_some();
             let stage = if target_ended { Some(Stage::Ended) } else { stage };
+            if self.switchboard.awaits_hello() && self.is_client_waiting(play)? {
+                self.switchboard.expect_no_hello();
+            }
             let hoping = wait == Wait::Quiet || stage == Some(Stage::Between);
             let nap = match stage {
                 Some(Stage::Ended) => Duration::ZERO,
-                _ if hoping || play.turn.purpose == Purpose::Baseline => play.lull.nap,
+                _ if hoping || play.turn.purpose == Purpose::Baseline || self.switchboard.awaits_hello() => play.lull.nap,
                 _ => LONGEST_NAP,
             };
             if self.switchboard.poll(self.supervisor.as_fd(), nap, play.accepts)? {
@@ -307,6 +319,13 @@ impl Rig {
         }
         play.mark();
         Ok(())
+    }
+
+    /// Whether the real client waits for input, and has said all that it has to say.
+    fn is_client_waiting(&mut self, play: &Play) -> Result<bool> {
+        let activity = play.cast.as_ref().map(|cast| cast.activity(&mut self.supervisor)).or_else(|| self.activity());
+        self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.accepts)?;
+        Ok(activity == Some(Activity::Idle) && !self.switchboard.has_notices())
     }
 
     fn seems_idle(&mut self, play: &Play) -> bool {

@@ -2,7 +2,8 @@
 
 use super::{Halt, Result, Rig};
 use crate::campaign::{Address, Campaign, Places, Port, Scheme};
-use midfuzz_capturers::{Tcp, Transport, Udp};
+use midfuzz_capturers::{Location, Tcp, Transport, Udp, Unix};
+use midfuzz_core::codec::Framing;
 use midfuzz_targets::Listener;
 use std::hash::{BuildHasher, RandomState};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs, UdpSocket};
@@ -21,17 +22,17 @@ pub(super) fn endpoints(campaign: &Campaign) -> Vec<Address> {
     let mut all = campaign.connect.clone();
     for port in further.filter(|_| campaign.target.is_some()) {
         if all.iter().all(|address| address.port != port) {
-            all.push(Address { port, ..all[0].clone() });
+            let like = if all[0].path.is_empty() { all[0].clone() } else { Address::default() };
+            all.push(Address { port, ..like });
         }
     }
     all
 }
 
-fn transport(scheme: Scheme, address: SocketAddr) -> Box<dyn Transport> {
-    match scheme {
-        // A program on standard input and output is still reached by its client over TCP.
-        Scheme::Tcp | Scheme::Stdio => Box::new(Tcp(address)),
-        Scheme::Udp => Box::new(Udp(address)),
+fn transport(framing: Framing, address: SocketAddr) -> Box<dyn Transport> {
+    match framing {
+        Framing::Stream => Box::new(Tcp(address)),
+        Framing::Datagram => Box::new(Udp(address)),
     }
 }
 
@@ -65,26 +66,48 @@ impl Rig {
     /// Gives the target its ports. On the host's network each start gets new ones, as the old may be in TIME_WAIT.
     pub(super) fn place_target(&mut self) -> Result<()> {
         self.target_places = self.pick(TARGET_PORT)?;
-        let route = |address: &Address| Ok(transport(address.scheme, resolve(address, &self.target_places)?));
-        let routes = self.endpoints.iter().map(route).collect::<Result<_>>()?;
+        self.name_target_paths();
+        self.route()
+    }
+
+    pub(super) fn route(&mut self) -> Result<()> {
+        let endpoints = self.endpoints.clone();
+        let route = |address: &Address| match &*address.path {
+            "" => Ok(transport(self.framing(address.scheme), resolve(address, &self.target_places)?)),
+            _ => self.route_to_path(address),
+        };
+        let routes = endpoints.iter().map(route).collect::<Result<_>>()?;
         self.switchboard.route(routes);
         Ok(())
     }
 
-    /// Opens the capturer: on loopback, over both IPv4 and IPv6, a port for each of the target's.
+    /// Opens the capturer: on loopback, over both IPv4 and IPv6, a port for each of the target's addresses, and
+    /// a Unix socket for the first. A client may use either, whatever the target has.
     pub(super) fn stand_for_clients(&mut self) -> Result<()> {
         if self.campaign.clients.is_empty() && self.campaign.side() == midfuzz_core::Side::Server {
             return Ok(());
         }
         self.client_places = self.pick(CAPTURER_PORT)?;
+        let own = [("socket", self.beside_dir("midfuzz.sock")), ("tty", self.beside_dir("client-tty"))];
+        self.client_places.paths.extend(own);
+        self.listen_for_clients()
+    }
+
+    pub(super) fn listen_for_clients(&mut self) -> Result<()> {
+        let Some(socket) = self.client_places.paths.get("socket") else { return Ok(()) };
+        if self.campaign.mentions("socket") {
+            let framing = self.framing(self.endpoints[0].scheme);
+            self.switchboard.listen(0, &Unix { at: Location::here(socket), framing })?;
+        }
         for (endpoint, address) in self.endpoints.iter().enumerate() {
             let port = match address.port {
+                _ if !address.path.is_empty() => self.client_places.port,
                 Port::Template(_) => address.port(&self.client_places),
                 Port::Fixed(_) if endpoint == 0 => self.client_places.port,
                 Port::Fixed(_) => continue,
             };
-            let mut listen =
-                |ip: IpAddr| self.switchboard.listen(endpoint, &*transport(address.scheme, (ip, port).into()));
+            let framing = self.framing(address.scheme);
+            let mut listen = |ip: IpAddr| self.switchboard.listen(endpoint, &*transport(framing, (ip, port).into()));
             listen(Ipv4Addr::LOCALHOST.into())?;
             // A host may have no IPv6, and a client that needs it then says so itself.
             _ = listen(Ipv6Addr::LOCALHOST.into());
@@ -101,12 +124,14 @@ impl Rig {
     /// Where the target must listen before a case can start.
     pub(super) fn listeners(&self) -> Result<Vec<Listener>> {
         let listener = |address: &Address| {
-            let at = resolve(address, &self.target_places)?;
-            Ok(match address.scheme {
-                Scheme::Tcp | Scheme::Stdio => Listener::Tcp(at),
-                Scheme::Udp => Listener::Udp(at),
+            let at = || resolve(address, &self.target_places);
+            Some(match address.scheme {
+                Scheme::Tcp | Scheme::Tls | Scheme::Stdio => at().map(Listener::Tcp),
+                Scheme::Udp => at().map(Listener::Udp),
+                Scheme::Unix | Scheme::Unixgram => Ok(Listener::Unix(self.location(address).path)),
+                Scheme::Serial => return None,
             })
         };
-        self.campaign.connect.iter().map(listener).collect()
+        self.campaign.connect.iter().filter_map(listener).collect()
     }
 }

@@ -91,13 +91,12 @@ impl Rig {
 
     /// Gives its tree once it listens.
     pub(super) fn start_daemon(&mut self, command: &Command, leaks: bool) -> Result<Tree> {
-        if !self.own_network {
-            self.place_target()?;
-        }
+        self.prepare_address()?;
         self.write_files()?;
         let launch = Launch { leaks, ..self.launch(command, &self.target_places, Watch::Daemon) };
         let (listeners, deadline) = (self.listeners()?, Instant::now() + self.campaign.timeouts.start);
         let tree = self.supervisor.spawn(&launch).map_err(|error| Halt::Broken(error.to_string()))?;
+        self.await_line(tree, deadline)?;
         if let Err(error) = self.supervisor.await_listener(tree, &listeners, deadline) {
             self.supervisor.stop(tree);
             return Err(Halt::Broken(error.to_string()));

@@ -3,6 +3,7 @@
 mod ledger;
 mod prepare;
 mod progress;
+pub(crate) mod proxy;
 mod schedule;
 mod steer;
 mod summary;
@@ -50,12 +51,17 @@ pub(crate) fn start(campaign: Campaign, json: bool) -> Result<ExitCode, Failure>
     let mut setup = Setup::load(campaign)?;
     let crew = Crew::start(&setup, jobs(&setup.campaign), None)?;
     let mut notes = prepare::warn(&setup, &crew);
-    notes.extend(baseline(&mut setup, &crew)?);
-    let plan = setup.plan(&setup.scripts())?;
+    let (planned, fingerprint) = if setup.campaign.listen.is_some() {
+        (0, proxy::fingerprint(&setup)?)
+    } else {
+        notes.extend(baseline(&mut setup, &crew)?);
+        let plan = setup.plan(&setup.scripts())?;
+        (plan.len(), setup.fingerprint(&plan))
+    };
     let info = RunInfo {
         started: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
-        planned: plan.len(),
-        fingerprint: setup.fingerprint(&plan),
+        planned,
+        fingerprint,
         origin: trust::origin(&setup.campaign),
         notes,
         ..describe(&setup)
@@ -67,7 +73,11 @@ pub(crate) fn start(campaign: Campaign, json: bool) -> Result<ExitCode, Failure>
 /// Goes on with the run in `store`. `setup` is the stored one, with the campaign as it is given now.
 pub(crate) fn resume(store: Store, setup: &Setup, json: bool) -> Result<ExitCode, Failure> {
     let mut info = store.info()?;
-    if setup.fingerprint(&setup.plan(&setup.scripts())?) != info.fingerprint {
+    let fingerprint = match setup.campaign.listen {
+        Some(_) => proxy::fingerprint(setup)?,
+        None => setup.fingerprint(&setup.plan(&setup.scripts())?),
+    };
+    if fingerprint != info.fingerprint {
         return Err(Failure::Usage(format!(
             "{} was run with another format, statechart, seed, dictionary, choice of tests or version of the algorithms, \
              so its case numbers would mean other cases; resume it with `midfuzz run --resume --out {0}` alone, or start a new run",
@@ -84,7 +94,7 @@ pub(crate) fn resume(store: Store, setup: &Setup, json: bool) -> Result<ExitCode
 
 fn jobs(campaign: &Campaign) -> usize {
     match campaign.jobs {
-        _ if campaign.target.is_none() => 1,
+        _ if campaign.target.is_none() || campaign.listen.is_some() => 1,
         Some(jobs) => jobs.clamp(1, MOST_JOBS),
         // Copies of the target would share those files.
         None if !campaign.writable.is_empty() => 1,
@@ -123,6 +133,10 @@ fn describe(setup: &Setup) -> RunInfo {
 
 fn carry_out(setup: &Setup, mut crew: Crew, store: Store, mut info: RunInfo, json: bool) -> Result<ExitCode, Failure> {
     let campaign = &setup.campaign;
+    if campaign.listen.is_some() {
+        return proxy::carry_out(setup, crew, store, info, json);
+    }
+    crew.log_keys_in(store.dir());
     let fixed_port = campaign.connect.iter().any(|address| matches!(address.port, Port::Fixed(_)));
     info.jobs = if fixed_port && !crew.own_network { 1 } else { jobs(campaign) };
     if info.jobs < campaign.jobs.unwrap_or(1) {
@@ -146,8 +160,13 @@ fn carry_out(setup: &Setup, mut crew: Crew, store: Store, mut info: RunInfo, jso
     let progress = Progress::new(campaign, &ledger);
     let end = Steering::new(&crew, campaign, &mut ledger, schedule, progress).steer()?;
     drop(crew);
+    conclude(ledger, end, setup, &scripts, json)
+}
+
+/// Closes the books, writes the report, and gives the exit status.
+fn conclude(ledger: Ledger, end: End, setup: &Setup, scripts: &[Script], json: bool) -> Result<ExitCode, Failure> {
     let store = ledger.close(end.to_string())?;
-    let report = publish(&store, setup, &scripts)?;
+    let report = publish(&store, setup, scripts)?;
     let totals = store.summary()?;
     summary::print(&totals, store.dir(), &report, json)?;
     if !matches!(end, End::Finished(_)) {

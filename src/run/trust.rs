@@ -25,7 +25,9 @@ fn powers(campaign: &Campaign) -> Vec<String> {
     all.extend(campaign.env.iter().map(|(name, value)| format!("sets {name}={value:?}")));
     all.extend(campaign.files.iter().map(|(name, text)| format!("writes {{dir}}/{name}: {text:?}")));
     all.extend(campaign.writable.iter().map(|path| format!("may change {}", path.display())));
+    all.extend(campaign.tls.files().map(|path| format!("reads {}", path.display())));
     all.extend(campaign.connect.iter().map(|address| format!("connects to {address}")));
+    all.extend(campaign.listen.map(|address| format!("listens at {address}, if it is resumed")));
     all
 }
 

@@ -1,6 +1,7 @@
 //! The parent's hold on its workers: starts them, talks to them, and ends them.
 
 use super::host;
+use super::keys::KeyLog;
 use super::protocol::{Hello, Reply, Request, receive, send};
 use crate::campaign::{Address, Scheme};
 use crate::failure::Failure;
@@ -17,7 +18,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 /// How often a wait looks up, to see an interrupt and to show progress.
@@ -41,6 +42,7 @@ pub(crate) struct Crew {
     workers: Vec<(Child, UnixStream)>,
     replies: Receiver<(usize, Reply)>,
     post: SyncSender<(usize, Reply)>,
+    keys: Arc<Mutex<KeyLog>>,
     /// What the host's limits cost, and what attaching risks.
     pub(crate) warnings: Vec<String>,
     pub(crate) own_network: bool,
@@ -51,12 +53,15 @@ fn broken(error: io::Error) -> Failure {
 }
 
 /// The process that listens at a loopback address. A worker cannot tell, as its sandbox hides the host's processes.
-fn listening_at(address: &Address) -> Option<String> {
+fn listening_at(address: &Address, folder: &std::path::Path) -> Option<String> {
     let at =
         (address.host.parse::<IpAddr>().ok().filter(|_| address.is_loopback())?, address.port(&Default::default()));
     listener_owner(&match address.scheme {
-        Scheme::Tcp => Listener::Tcp(at.into()),
-        _ => Listener::Udp(at.into()),
+        Scheme::Tcp | Scheme::Tls => Listener::Tcp(at.into()),
+        Scheme::Udp => Listener::Udp(at.into()),
+        Scheme::Unix | Scheme::Unixgram if address.path.starts_with('@') => Listener::Unix(address.path.clone().into()),
+        Scheme::Unix | Scheme::Unixgram => Listener::Unix(folder.join(&address.path)),
+        Scheme::Serial | Scheme::Stdio => return None,
     })
 }
 
@@ -64,7 +69,7 @@ impl Crew {
     /// A crew of one. `share` is how many it may grow to.
     pub(crate) fn start(setup: &Setup, share: usize, debugger: Option<Vec<String>>) -> Result<Crew, Failure> {
         let (post, replies) = sync_channel(BACKLOG);
-        let mut crew = Crew { workers: Vec::new(), replies, post, warnings: Vec::new(), own_network: false };
+        let mut crew = Crew { workers: Vec::new(), replies, post, keys: Arc::default(), warnings: Vec::new(), own_network: false };
         crew.hire(setup, share, debugger)?;
         Ok(crew)
     }
@@ -77,8 +82,9 @@ impl Crew {
         self.spawn(setup.campaign.target.is_none(), debugger.is_some()).map_err(broken)?;
         send(&self.workers[index].1, &Hello { setup: setup.pack(), core, share, debugger }).map_err(broken)?;
         let Reply::Ready { mut lost, own_network } = self.reply()?.1 else { return Err(out_of_turn()) };
-        if let (None, Some(address)) = (&setup.campaign.target, setup.campaign.connect.first()) {
-            let who = listening_at(address).unwrap_or_else(|| "whatever listens".into());
+        let started = setup.campaign.target.as_ref().or(setup.campaign.server.as_ref());
+        if let (None, Some(address)) = (started, setup.campaign.connect.first()) {
+            let who = listening_at(address, &setup.campaign.folder).unwrap_or_else(|| "whatever listens".into());
             lost.push(format!("attaching to {who} at {address}: it may crash, and its data may be lost"));
         }
         (self.warnings, self.own_network) = (lost, own_network);
@@ -100,15 +106,23 @@ impl Crew {
         }
         let (index, post, mut reader) = (self.workers.len(), self.post.clone(), BufReader::new(ours.try_clone()?));
         self.workers.push((command.spawn()?, ours));
+        let keys = self.keys.clone();
         std::thread::spawn(move || {
             while let Ok(reply) = receive(&mut reader) {
-                if post.send((index, reply)).is_err() {
+                if let Reply::Keys(lines) = &reply {
+                    _ = keys.lock().map(|mut keys| keys.add(lines));
+                } else if post.send((index, reply)).is_err() {
                     return;
                 }
             }
             _ = post.send((index, Reply::Broken("a worker ended unexpectedly".into())));
         });
         Ok(())
+    }
+
+    /// Writes the secrets of TLS connections, past and to come, into this run folder.
+    pub(crate) fn log_keys_in(&self, folder: &std::path::Path) {
+        _ = self.keys.lock().map(|mut keys| keys.keep_in(folder));
     }
 
     pub(crate) fn len(&self) -> usize {

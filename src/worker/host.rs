@@ -2,23 +2,29 @@
 //! so the parent runs them on a worker's behalf, outside its sandbox.
 
 use super::protocol::{receive, send};
-use crate::campaign::Command;
+use crate::campaign::{Campaign, Command};
 use midfuzz_core::text::inert;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::rc::Rc;
 use std::time::Duration;
 
 /// Of a command's output, this much of the end is kept.
 const MAX_OUTPUT: u64 = 4 << 20;
 
 /// The worker's end.
-pub(crate) struct Host(pub(super) UnixStream);
+pub(crate) struct Host {
+    socket: UnixStream,
+    /// The host's `/`, for a target whose socket or device the sandbox hides.
+    pub(crate) root: Option<Rc<OwnedFd>>,
+}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Ran {
@@ -43,6 +49,13 @@ impl Ran {
 }
 
 impl Host {
+    /// From standard input, before the sandbox is entered.
+    pub(super) fn new(campaign: &Campaign) -> io::Result<Host> {
+        let at_a_path = campaign.connect.iter().any(|address| !address.path.is_empty());
+        let root = at_a_path.then(|| std::fs::File::open("/")).transpose()?.map(|root| Rc::new(root.into()));
+        Ok(Host { socket: io::stdin().as_fd().try_clone_to_owned()?.into(), root })
+    }
+
     /// The inner error says why the command could not start.
     pub(crate) fn run(
         &mut self,
@@ -50,8 +63,8 @@ impl Host {
         folder: PathBuf,
         limit: Duration,
     ) -> io::Result<Result<Ran, String>> {
-        send(&self.0, &(argv, folder, limit))?;
-        receive(&self.0)
+        send(&self.socket, &(argv, folder, limit))?;
+        receive(&self.socket)
     }
 }
 

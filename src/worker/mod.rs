@@ -3,6 +3,7 @@
 
 mod crew;
 mod host;
+mod keys;
 mod protocol;
 mod serve;
 

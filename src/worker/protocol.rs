@@ -1,6 +1,7 @@
 //! What the parent and a worker say to each other. Both are the same program, so none of it is a stored format.
 
 use crate::baseline::Baseline;
+use crate::proxy::{Kept, Orders};
 use crate::setup::Packed;
 use crate::triage::Ticket;
 use midfuzz_core::case::Case;
@@ -49,6 +50,9 @@ pub(crate) enum Request {
         within: Duration,
     },
     Prove(Box<Finding>),
+    /// Stands as a proxy, until `Stop` or a bound.
+    Stand(Orders),
+    Stop,
     /// Runs the cases on a fresh target, until they fail or the tries are spent. `like` is how they failed before.
     Try {
         cases: Vec<Case>,
@@ -68,7 +72,13 @@ pub(crate) enum Reply {
     Studied(Vec<Baseline>),
     /// Any number of these come before the `Done` of a request that runs cases.
     Results(Results),
+    /// A standing proxy gives these three too. With its address comes the certificate that clients must trust.
+    Listening(std::net::SocketAddr, Option<std::path::PathBuf>),
+    Kept(Box<Kept>),
+    Note(String),
     Done,
+    /// Lines for the TLS key log, which may come before any reply.
+    Keys(String),
     Proved(Box<Finding>),
     Tried(Box<Tried>),
     /// The attached target is down for good.

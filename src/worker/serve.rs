@@ -4,6 +4,7 @@ use super::Host;
 use super::protocol::{Hello, Reply, Request, receive, send};
 use crate::baseline;
 use crate::campaign::Style;
+use crate::proxy::{self, Door};
 use crate::rig::{Halt, Result, Rig};
 use crate::setup::Setup;
 use crate::triage::{self, Fuzzer};
@@ -33,12 +34,14 @@ fn work(socket: &UnixStream) -> Result<()> {
     let Hello { setup, core, share, debugger } = receive(socket)?;
     let mut setup = Setup::unpack(setup)?;
     let attached = setup.campaign.target.is_none();
-    let host = attached.then(|| io::stdin().as_fd().try_clone_to_owned()).transpose()?.map(|fd| Host(fd.into()));
-    let sandbox = sandbox::enter(&sandbox::Plan { writable: setup.campaign.writable.clone(), own_network: !attached })?;
+    let host = attached.then(|| Host::new(&setup.campaign)).transpose()?;
+    let (mut door, campaign) = (Door::open(&setup.campaign)?, proxy::rig_campaign(&setup.campaign));
+    let own_network = campaign.target.is_some();
+    let sandbox = sandbox::enter(&sandbox::Plan { writable: campaign.writable.clone(), own_network })?;
     if let Some(core) = core.filter(|_| !attached) {
         sandbox::pin(core);
     }
-    let mut rig = Rig::new(setup.campaign.clone(), &sandbox, host, share, debugger.is_some())?;
+    let mut rig = Rig::new(campaign, &sandbox, host, share, debugger.is_some())?;
     if setup.format.announces_ports() {
         rig.open_relays()?;
     }
@@ -46,9 +49,13 @@ fn work(socket: &UnixStream) -> Result<()> {
     send(socket, &Reply::Ready { lost, own_network: sandbox.isolation.network })?;
     let mut fuzzer = None;
     while let Ok(request) = receive(socket) {
-        let reply = answer(request, &mut rig, &mut setup, &mut fuzzer, socket, debugger.as_deref());
+        let reply = answer(request, &mut rig, &mut setup, &mut fuzzer, &mut door, socket, debugger.as_deref());
         if let Some(fuzzer) = &mut fuzzer {
             fuzzer.flush()?;
+        }
+        let keys = rig.take_key_log();
+        if !keys.is_empty() {
+            send(socket, &Reply::Keys(keys))?;
         }
         match reply {
             Ok(reply) => send(socket, &reply)?,
@@ -64,6 +71,7 @@ fn answer<'a>(
     rig: &mut Rig,
     setup: &mut Setup,
     fuzzer: &mut Option<Fuzzer<'a>>,
+    door: &mut Option<Door>,
     socket: &'a UnixStream,
     debugger: Option<&[String]>,
 ) -> Result<Reply> {
@@ -98,6 +106,11 @@ fn answer<'a>(
         Request::Run { cases, within } => fuzzer.as_mut().ok_or_else(unloaded)?.run(rig, cases, within)?,
         Request::Finish { also, within } => fuzzer.as_mut().ok_or_else(unloaded)?.finish(rig, also, within)?,
         Request::Leaks { cases, within } => fuzzer.as_mut().ok_or_else(unloaded)?.find_leaks(rig, &cases, within)?,
+        Request::Stand(orders) => {
+            let door = door.take().ok_or_else(|| Halt::Broken("a worker has no address to stand at".into()))?;
+            proxy::stand(rig, setup, door, orders, socket.as_fd(), &|reply| send(socket, &reply))?;
+        }
+        Request::Stop => {}
         Request::Prove(finding) => return triage::prove(rig, *finding).map(|finding| Reply::Proved(Box::new(finding))),
         Request::Try { cases, like, delay, tries } => {
             if rig.parts.is_empty() {

@@ -241,6 +241,7 @@ impl<'a> Exchange<'a> {
         let wanted = match (&self.script.expected[at], step.said()) {
             (Expected::Kind(kind), Some(_)) if step.by == self.target => kind.clone(),
             (_, Some(said)) => said.message.name.to_string(),
+            _ if matches!(step.action, crate::conversation::Action::Upgrade(_)) => "its part of the TLS handshake".into(),
             (_, None) => "a connection".into(),
         };
         let who = if step.by == self.target { "target".into() } else { step.by.to_string() };

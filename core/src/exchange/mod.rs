@@ -11,13 +11,18 @@
 mod announce;
 mod lane;
 mod live;
+mod passage;
 mod replay;
 mod send;
+mod upgrade;
+
+pub use passage::{Editor, Passage, Passed, Terms};
 
 use crate::case::Edit;
 use crate::codec::Framing;
 use crate::conversation::Action;
 use crate::outcome::{Answer, Difference, Entry, Happened, Transcript};
+use crate::recording::Handshake;
 use crate::script::{Drive, Expected, Script};
 use crate::tree::Value;
 use crate::{Bytes, Side};
@@ -50,6 +55,22 @@ pub enum Event {
         channel: usize,
         by: Side,
         reason: String,
+    },
+    /// A client has made its offer in a TLS handshake, or a server has finished one with this choice.
+    Upgraded {
+        channel: usize,
+        by: Side,
+        handshake: Handshake,
+    },
+    /// That end was reached, but TLS with it has failed.
+    Failed {
+        channel: usize,
+        by: Side,
+        reason: String,
+    },
+    /// The transport has made progress that carries no bytes of the conversation, so all is not quiet.
+    Stirred {
+        by: Side,
     },
     /// The transport cannot carry a message of this size, and sent none of it.
     TooLarge {
@@ -85,6 +106,12 @@ pub enum Command {
     Abort {
         channel: usize,
         to: Side,
+    },
+    /// Once all is written: to a server, start a TLS handshake with this offer; to a client, answer with this choice.
+    Upgrade {
+        channel: usize,
+        to: Side,
+        handshake: Handshake,
     },
 }
 
@@ -232,11 +259,14 @@ impl<'a> Exchange<'a> {
             Event::Received { channel, bytes, .. } => self.relay(channel, bytes),
             Event::Closed { channel, by } => self.close(channel, by, Happened::Closed),
             Event::Reset { channel, by } => self.close(channel, by, Happened::Reset),
-            Event::Refused { channel, by, reason } if self.edited => {
+            Event::Upgraded { channel, by, handshake } => self.upgraded(channel, by, handshake),
+            Event::Stirred { .. } => {}
+            Event::Failed { reason, .. } if !self.edited => self.go_astray(None, reason),
+            Event::Refused { channel, by, reason } | Event::Failed { channel, by, reason } if self.edited => {
                 self.lane(channel).refused = Some(reason);
                 self.close(channel, by, Happened::Reset);
             }
-            Event::Refused { by, reason, .. } => self.go_astray(None, format!("the {by} cannot be reached: {reason}")),
+            Event::Refused { by, reason, .. } | Event::Failed { by, reason, .. } => self.go_astray(None, format!("the {by} cannot be reached: {reason}")),
             Event::TooLarge { limit, .. } => {
                 self.give_up(Shortfall::Unsendable(format!("a datagram holds at most {limit} bytes")));
             }

@@ -31,7 +31,7 @@ impl Exchange<'_> {
             let ended = lane.framer.pending(self.target) > 0 && (open_ended || lane.framer.is_unfit(self.target));
             ended || (!lane.strays.is_empty() && !lane.unanswered)
         });
-        let opens = step.by == self.target && matches!(step.action, Action::Open { .. });
+        let opens = step.by == self.target && matches!(step.action, Action::Open { .. } | Action::Upgrade(_));
         if !self.edited && !answered && (opens || self.is_owed(self.cursor)) { Wait::Owed } else { Wait::Quiet }
     }
 
@@ -58,10 +58,22 @@ impl Exchange<'_> {
                 self.open(channel, step.by, *endpoint, *framing);
                 self.slots[at] = Slot::Done;
                 self.commands.push_back(Command::Connect { channel, to: target, endpoint: *endpoint });
+                self.upgrade_at_once(at);
             }
             (Action::Open { .. }, true) if self.slots[at] == Slot::Due => return self.quiet && self.miss(at),
             (Action::Say(_), true) if self.slots[at] == Slot::Due => return (gone || self.quiet) && self.miss(at),
-            (Action::Open { .. } | Action::Say(_), true) => {}
+            (Action::Upgrade(_), true) if self.slots[at] == Slot::Due => {
+                if !gone && !self.quiet {
+                    return false;
+                }
+                self.miss(at);
+                self.abandon(channel);
+            }
+            (Action::Open { .. } | Action::Say(_) | Action::Upgrade(_), true) => {}
+            (Action::Say(_) | Action::Upgrade(_), false) if self.slots[at] != Slot::Due => {}
+            (Action::Upgrade(_), false) if gone => return self.miss(at),
+            (Action::Upgrade(_), false) if self.must_settle(at) => return false,
+            (Action::Upgrade(_), false) => self.upgrade(at),
             (Action::Close, true) => return gone || self.quiet,
             // A target that half-closed in the recording too is still listening.
             (Action::Say(_), false) if lane.is_none() || (gone && !self.closed_in_recording(at)) => {

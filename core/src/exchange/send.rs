@@ -4,7 +4,7 @@ use super::announce::names_another_host;
 use super::lane::Slot;
 use super::{Command, Exchange, Shortfall};
 use crate::case::Edit;
-use crate::codec::Parsed;
+use crate::codec::{Codec, Parsed};
 use crate::outcome::{Difference, Happened};
 use crate::tree::Message;
 use crate::{Bytes, edit};
@@ -33,7 +33,7 @@ impl Exchange<'_> {
                 Ok((_, encoded)) => bytes = encoded.bytes,
                 Err(error) => return self.give_up(Shortfall::Unsendable(format!("the edit cannot be made: {error}"))),
             }
-            if let Some(harm) = self.spare_target.then(|| self.harm(message, bytes.clone())).flatten() {
+            if let Some(harm) = self.spare_target.then(|| harm(&*script.codec, message, bytes.clone())).flatten() {
                 return self.give_up(Shortfall::Unsendable(format!("the edit makes {harm}")));
             }
         }
@@ -46,22 +46,22 @@ impl Exchange<'_> {
         self.place_strays(channel);
         self.edited |= edited;
     }
+}
 
-    /// What the target would read in these bytes that it must be spared, and that `like` was not.
-    fn harm(&self, like: &Message, mut bytes: Bytes) -> Option<&'static str> {
-        let mut variables = like.variables.clone();
-        while !bytes.is_empty() {
-            match self.script.codec.parse(&mut variables, like.from, &bytes, true) {
-                Parsed::Message { message, .. } if message.destructive && !like.destructive => {
-                    return Some("a destructive message");
-                }
-                Parsed::Message { message, .. } if names_another_host(&message) => {
-                    return Some("a message that names another host");
-                }
-                Parsed::Message { used, .. } => bytes.advance(used),
-                _ => break,
+/// What the target would read in these bytes that it must be spared, and that `like` was not.
+pub(super) fn harm(codec: &dyn Codec, like: &Message, mut bytes: Bytes) -> Option<&'static str> {
+    let mut variables = like.variables.clone();
+    while !bytes.is_empty() {
+        match codec.parse(&mut variables, like.from, &bytes, true) {
+            Parsed::Message { message, .. } if message.destructive && !like.destructive => {
+                return Some("a destructive message");
             }
+            Parsed::Message { message, .. } if names_another_host(&message) => {
+                return Some("a message that names another host");
+            }
+            Parsed::Message { used, .. } => bytes.advance(used),
+            _ => break,
         }
-        None
     }
+    None
 }

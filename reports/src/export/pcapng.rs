@@ -95,7 +95,7 @@ impl Capture {
         self.comment = matches!(entry.what, Happened::Said { edited: true, .. }).then_some("changed by midfuzz");
         match (channel.framing, &entry.what) {
             (Framing::Datagram, Happened::Said { bytes, .. }) => self.datagram(channel, by, bytes),
-            (Framing::Datagram, _) => Ok(()),
+            (Framing::Datagram, _) | (_, Happened::Upgraded(_)) => Ok(()),
             (Framing::Stream, Happened::Opened { .. }) => {
                 self.segment(channel, Side::Client, Flag::Syn, &[])?;
                 self.segment(channel, Side::Server, Flag::Syn, &[])?;

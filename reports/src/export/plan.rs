@@ -104,6 +104,7 @@ impl Planner<'_> {
                 }
                 Action::Close if step.by == conversation.target => {}
                 Action::Close => steps.push(Python::call("Close", [channel])),
+                Action::Upgrade(_) => return Err("it goes over TLS, and this script speaks only TCP and UDP".into()),
                 _ => return Err("it has a kind of step that this script cannot play".into()),
             }
         }

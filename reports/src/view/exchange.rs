@@ -48,6 +48,7 @@ fn line(entry: &Entry, target: Side, skipped: usize) -> Line {
         Happened::Opened { framing: Framing::Datagram, .. } => event("opens a socket"),
         Happened::Closed => event("closes"),
         Happened::Reset => event("resets"),
+        Happened::Upgraded(handshake) => event(&handshake.describe(entry.by)),
         Happened::Said { name, bytes, edited, states, .. } => {
             (clip(name, 40).replace('\n', "\\n"), quote(bytes, BYTES), *edited, clip(&states.join(", "), 80))
         }
