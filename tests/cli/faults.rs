@@ -60,7 +60,10 @@ fn a_smashed_stack_is_one_finding_with_a_canary() {
 
 #[test]
 fn a_smashed_stack_is_one_finding_without_a_canary() {
-    let fault = Planted { flags: "-fno-stack-protector", wanders: true, ..planted("NAME bob", "buffer") };
+    // These overwrite the whole return address. With only a part of it gone, the daemon may do anything at all.
+    let words: Vec<String> = (100..300).step_by(25).chain([1024, 4096, 8000]).map(|size| "A".repeat(size)).collect();
+    let campaign = Some(json!({"dictionary": words}));
+    let fault = Planted { flags: "-fno-stack-protector", wanders: true, campaign, ..planted("NAME bob", "dictionary") };
     fault.gives("crash", "stack smashing");
 }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 const RUN: &str = "run campaign.yaml --json --out run";
 
-/// A plan of some 1,500 cases, or 7,000 at full size, with three faults.
+/// A plan of some 2,700 cases, or 14,000 at full size, with three faults.
 fn long_run(options: &[&str]) -> Bench {
     let filler: Vec<String> = (0..size(0, 12)).map(|n| format!("PING {n}")).collect();
     let lines = ["SHARE 4", "SPEND 5", "PAGE 5"].into_iter().chain(filler.iter().map(String::as_str));

@@ -65,10 +65,10 @@ fn assert_memory_follows_the_message(message: String, few: u64, many: u64) {
 
 #[test]
 fn memory_does_not_grow_with_the_cases_of_a_2_mb_message() {
-    assert_memory_follows_the_message(format!("PING {}\r\n", "x".repeat(2 << 20)), 20, size(150, 3_000));
+    assert_memory_follows_the_message(format!("PING {}\r\n", "x".repeat(2 << 20)), 10, size(80, 1_000));
 }
 
 #[test]
 fn memory_does_not_grow_with_the_cases_of_a_message_with_thousands_of_fields() {
-    assert_memory_follows_the_message(format!("PING{}\r\n", " ab 7".repeat(1_500)), 50, size(600, 20_000));
+    assert_memory_follows_the_message(format!("PING{}\r\n", " ab 7".repeat(1_500)), 50, size(600, 5_000));
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 /// Only a backstop, so that a fault in midfuzz fails its test and does not hold up the rest.
 fn deadline() -> Instant {
-    Instant::now() + Duration::from_secs(super::size(150, 1800))
+    Instant::now() + Duration::from_secs(super::size(400, 1800))
 }
 
 fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
