@@ -8,6 +8,9 @@ use midfuzz_formats::Format;
 use std::fmt::Display;
 use std::path::Path;
 
+/// Each worker holds every conversation.
+const MOST_CONVERSATIONS: usize = 10_000;
+
 /// One recording for each flow of the protocol, and warnings about what was left out. `port` is the server's.
 pub(crate) fn recordings(
     path: &Path,
@@ -23,6 +26,12 @@ pub(crate) fn recordings(
     if selection.conversations.is_empty() {
         let notes: String = notes.map(|note| format!("\nnote: {note}")).collect();
         return Err(refusal(path, &format!("no whole flow fits `{}`{notes}", format.name())));
+    }
+    let count = selection.conversations.len();
+    if count > MOST_CONVERSATIONS {
+        let help = "keep some of its packets, with `editcap -r FILE SMALLER 1-N`";
+        let why = format!("it holds {count} conversations, and a run takes {MOST_CONVERSATIONS}; {help}");
+        return Err(refusal(path, &why));
     }
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     let named = |it: Recording| Recording { name: format!("{file}, {}", it.name), target, ..it };

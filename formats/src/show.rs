@@ -24,7 +24,17 @@ fn children(out: &mut String, parent: &Node, depth: usize, decoded: bool) {
     let decoded = decoded || matches!(parent.field.shape, Shape::Transform(_));
     let shown = if parent.field.shape == Shape::Repeat { ITEMS } else { usize::MAX };
     let mut seen: HashMap<&str, usize> = HashMap::new();
-    for node in parent.children().iter().take(shown) {
+    let mut rest = &parent.children()[..parent.children().len().min(shown)];
+    while let Some(node) = rest.first() {
+        // A format may have a place for each of many options, most of which a message leaves empty.
+        let empty = rest.iter().take_while(|it| is_empty(it) && shown == usize::MAX).count();
+        rest = &rest[if empty > 3 { empty - 1 } else { 0 }..];
+        let last = rest.split_off_first().unwrap_or(node);
+        if empty > 3 {
+            let (first, last) = (node.name(), last.name());
+            _ = writeln!(out, "{:indent$}{first} .. {last}  ({empty} fields, all empty)", "", indent = 36 + 2 * depth);
+            continue;
+        }
         let own_bytes = !matches!(node.value, Value::Children(_)) || matches!(node.field.shape, Shape::Transform(_));
         let (offset, hex) = node.source.as_ref().map_or_else(Default::default, |source| {
             let more = if source.bytes.len() > HEX_BYTES { " .." } else { "" };
@@ -48,6 +58,10 @@ fn children(out: &mut String, parent: &Node, depth: usize, decoded: bool) {
     }
 }
 
+fn is_empty(node: &Node) -> bool {
+    matches!(node.field.shape, Shape::Repeat | Shape::Optional) && node.children().is_empty()
+}
+
 fn value(node: &Node) -> String {
     match (&node.value, &node.field.shape) {
         (Value::Int(value), Shape::Int(shape))
@@ -59,7 +73,7 @@ fn value(node: &Node) -> String {
         (Value::Float(value), _) => format!(" = {value:?}"),
         (Value::Bytes(bytes), _) => format!(" = {}", quote(bytes, VALUE_BYTES)),
         (_, Shape::Transform(coding)) => format!("  ({coding})"),
-        (Value::Children(children), Shape::Repeat | Shape::Optional) if children.is_empty() => "  (none)".into(),
+        _ if is_empty(node) => "  (none)".into(),
         _ => String::new(),
     }
 }

@@ -1,0 +1,6 @@
+//! The capture reader, on captures that the tests build.
+
+mod files;
+mod selecting;
+mod streams;
+mod support;

@@ -1,0 +1,95 @@
+//! Captures and files that other people's tools saved, through the real binary. They are in the folder that
+//! `MIDFUZZ_CORPUS` names, in `pcap/` and `png/`. The name of a capture starts with its protocol.
+
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+fn files(folder: &str) -> Vec<PathBuf> {
+    let corpus = std::env::var_os("MIDFUZZ_CORPUS").expect("set MIDFUZZ_CORPUS to the folder of the corpus");
+    let folder = Path::new(&corpus).join(folder);
+    let entries = folder.read_dir().unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    assert!(!files.is_empty(), "{} is empty", folder.display());
+    files.sort();
+    files
+}
+
+/// The messages of a file, all of whose bytes must parse and encode back the same.
+fn messages(format: &str, file: &Path) -> Vec<Value> {
+    let midfuzz = env!("CARGO_BIN_EXE_midfuzz");
+    let output = Command::new(midfuzz).args(["parse", "--json", "--format", format]).arg(file).output().unwrap();
+    assert!(output.status.success(), "{}: {}", file.display(), String::from_utf8_lossy(&output.stderr));
+    let document: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(document["unparsed_bytes"] == 0 && document["roundtrip"] == true, "{}", file.display());
+    document["messages"].as_array().unwrap().clone()
+}
+
+/// The values of these fields in a file, as Wireshark finds them.
+fn tshark(file: &Path, flags: &[&str], fields: &[&str]) -> Vec<String> {
+    let mut command = Command::new("tshark");
+    command.args(["-n", "-2", "-o", "tcp.reassemble_out_of_order:TRUE", "-T", "fields", "-E", "aggregator=/s"]);
+    command.args(flags).args(fields.iter().flat_map(|field| ["-e", field])).arg("-r").arg(file);
+    let output = command.output().expect("this test needs tshark; run scripts/install-packages");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).split_whitespace().map(str::to_owned).collect()
+}
+
+/// The format of a capture, and the fields of Wireshark's of which each message has just one.
+fn protocol(file: &Path) -> (&'static str, &'static [&'static str]) {
+    let name = file.file_name().unwrap().to_string_lossy();
+    match name.split(|letter: char| !letter.is_ascii_alphabetic()).next().unwrap() {
+        "coap" => ("coap", &["coap.code"]),
+        "dns" => ("dns", &["dns.id"]),
+        "ftp" => ("ftp", &["ftp.request.command", "ftp.response.code"]),
+        "http" => ("http", &["http.request.method", "http.response.code"]),
+        "modbus" => ("modbus", &["mbtcp.trans_id"]),
+        "mqtt" => ("mqtt", &["mqtt.msgtype"]),
+        "redis" => ("resp", &[]),
+        "smtp" => ("smtp", &["smtp.req.command", "smtp.response.code", "smtp.eom"]),
+        _ => panic!("{name} does not start with the name of a protocol"),
+    }
+}
+
+#[test]
+fn every_capture_parses_whole_into_as_many_messages_as_wireshark_finds() {
+    let mut differences = Vec::new();
+    for file in files("pcap") {
+        let (format, fields) = protocol(&file);
+        let mut messages = messages(format, &file);
+        assert!(messages.is_sorted_by_key(|message| message["seconds"].as_f64()), "{}", file.display());
+        // Wireshark lists each packet of FTP's data channel, and midfuzz the whole transfer, so their bytes are compared.
+        if format == "ftp" {
+            let further = messages.iter().filter(|message| message["channel"] != 0);
+            let ends = tshark(&file, &["-Y", "ftp-data && tcp.flags.fin == 0"], &["tcp.nxtseq"]);
+            let sent = ends.iter().map(|end| end.parse::<u64>().unwrap() - 1).max();
+            assert_eq!(further.map(|message| message["size"].as_u64()).max().flatten(), sent);
+        }
+        messages.retain(|message| message["channel"] == 0);
+        let expected = match format {
+            // Wireshark lists the elements of an array with no mark of where it ends. In a session with no pipelining,
+            // each segment that is pushed ends one message.
+            "resp" => tshark(&file, &["-Y", "tcp.len > 0 && tcp.flags.push == 1"], &["frame.number"]),
+            _ => tshark(&file, &["-Y", "!icmp", "-d", "tcp.port==8000,http"], fields),
+        };
+        if messages.len() != expected.len() {
+            differences.push(format!("{}: {} messages, and {expected:?}", file.display(), messages.len()));
+        }
+    }
+    assert_eq!(differences, [""; 0]);
+}
+
+#[test]
+fn every_png_parses_whole_into_the_chunks_that_wireshark_finds() {
+    for file in files("png") {
+        let [message] = &messages("png", &file)[..] else { panic!("{} is not one message", file.display()) };
+        let chunks = message["tree"]["chunks"].as_array().unwrap();
+        let types = [&message["tree"]["header"]]
+            .into_iter()
+            .chain(chunks)
+            .chain([&message["tree"]["end"]])
+            .map(|chunk| chunk["type"].as_str().unwrap());
+        assert_eq!(types.collect::<Vec<_>>(), tshark(&file, &[], &["png.chunk.type"]), "{}", file.display());
+        assert!(chunks.iter().all(|chunk| chunk["data"].get("unknown").is_none()), "{}", file.display());
+    }
+}
