@@ -4,6 +4,7 @@ use crate::path::Path;
 use crate::tree::{Message, Value};
 use crate::{Bytes, Name, Side};
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,6 +14,8 @@ pub const MAX_MESSAGE: usize = 64 << 20;
 /// The variable that says which of the target's addresses a channel leads to: 0 for the first, 1 for the second, and
 /// from [`ANNOUNCED`] on for a port that a message has named. Where it is not set, it is 0.
 pub const ENDPOINT: &str = "endpoint";
+/// The endpoint of the channel that carries a program's hooks.
+pub const HOOKS: usize = 999;
 /// The endpoint of the first port that a conversation's messages name.
 pub const ANNOUNCED: usize = 1000;
 
@@ -25,6 +28,19 @@ pub trait Codec: Send + Sync {
     /// `variables` change only when the answer is `Message`.
     fn parse(&self, variables: &mut Variables, from: Side, input: &Bytes, last: bool) -> Parsed;
 
+    /// As `parse`, where `input` is what it was at the last call with this `progress`, and more. The answer is the
+    /// same, but a message that arrives in many reads is not gone through again for each.
+    fn resume(
+        &self,
+        _progress: &mut Progress,
+        variables: &mut Variables,
+        from: Side,
+        input: &Bytes,
+        last: bool,
+    ) -> Parsed {
+        self.parse(variables, from, input, last)
+    }
+
     /// Writes whatever the tree holds, valid or not, honouring each node's [`Hold`](crate::tree::Hold).
     /// Derived fields are recomputed, and an unedited node gives the bytes that it was parsed from.
     fn encode(&self, message: &Message) -> Result<Encoded, EditError>;
@@ -36,6 +52,15 @@ pub trait Codec: Send + Sync {
     /// child, and a repeat gains a last item, whose first choice takes `branch` if one is given. Earlier fields that
     /// select the content are set to agree, and so is the message's name.
     fn build(&self, message: &mut Message, path: &Path, branch: Option<&str>) -> Result<(), EditError>;
+}
+
+/// A codec's notes on a message that is not yet whole. It empties them once the answer is not `More`.
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// The notes hold only while these stay the same.
+    pub variables: Variables,
+    /// How far the reading of an element that starts at some place has come.
+    pub marks: HashMap<(u32, usize), [usize; 3]>,
 }
 
 /// Whether a transport keeps the bounds of what was written.
@@ -148,6 +173,10 @@ pub struct Variables(Arc<Vec<(Name, Value)>>);
 impl Variables {
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.0.iter().find(|(known, _)| &**known == name).map(|(_, value)| value)
+    }
+
+    pub fn is_for_hooks(&self) -> bool {
+        self.get(ENDPOINT) == Some(&Value::Int(HOOKS as i128))
     }
 
     pub fn set(&mut self, name: &Name, value: Value) {

@@ -1,6 +1,6 @@
 //! Turning the reads on one channel into messages, in both directions. A read is not a message.
 
-use crate::codec::{Codec, Framing, MAX_MESSAGE, ParseError, Parsed, Variables};
+use crate::codec::{Codec, Framing, MAX_MESSAGE, ParseError, Parsed, Progress, Variables};
 use crate::tree::Message;
 use crate::{Bytes, Side};
 use bytes::{Buf, BytesMut};
@@ -16,6 +16,7 @@ struct Buffer {
     bytes: Bytes,
     /// Parsing is of no use until this many bytes are here.
     at_least: usize,
+    progress: Progress,
     /// The bytes fit no message, so they gather until their sender stops.
     unfit: bool,
 }
@@ -48,6 +49,11 @@ impl Framer {
     /// How many bytes from this side are not yet part of a message.
     pub(crate) fn pending(&self, from: Side) -> usize {
         self.buffers[from as usize].bytes.len()
+    }
+
+    /// The pending bytes.
+    pub(crate) fn unframed(&self, from: Side) -> Bytes {
+        self.buffers[from as usize].bytes.clone()
     }
 
     /// Whether the pending bytes are known to fit no message.
@@ -87,7 +93,7 @@ impl Framer {
         let last = sender != Sender::Speaking;
         let open_ended = last && self.framing == Framing::Stream;
         while !buffer.bytes.is_empty() && (last || (!buffer.unfit && buffer.bytes.len() >= buffer.at_least)) {
-            match codec.parse(&mut self.variables, from, &buffer.bytes, last) {
+            match codec.resume(&mut buffer.progress, &mut self.variables, from, &buffer.bytes, last) {
                 Parsed::Message { message, used } => {
                     all.push(self.framed(message, buffer.bytes.slice(..used), None, open_ended));
                     buffer.bytes.advance(used);

@@ -9,8 +9,18 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
-const BUILTIN: [(&str, &str); 2] =
-    [("dns", include_str!("../builtin/dns.yaml")), ("mqtt", include_str!("../builtin/mqtt.yaml"))];
+const BUILTIN: [(&str, &str); 10] = [
+    ("coap", include_str!("../builtin/coap.yaml")),
+    ("dns", include_str!("../builtin/dns.yaml")),
+    ("ftp", include_str!("../builtin/ftp.yaml")),
+    ("http", include_str!("../builtin/http.yaml")),
+    ("modbus", include_str!("../builtin/modbus.yaml")),
+    ("mqtt", include_str!("../builtin/mqtt.yaml")),
+    ("resp", include_str!("../builtin/resp.yaml")),
+    ("smtp", include_str!("../builtin/smtp.yaml")),
+    ("tpm2", include_str!("../builtin/tpm2.yaml")),
+    ("websocket", include_str!("../builtin/websocket.yaml")),
+];
 
 const MAX_FILE: usize = 4 << 20;
 

@@ -2,6 +2,7 @@
 
 use super::parse::{Failure, Halt, Parser};
 use super::program::Op;
+use super::resume::STRIDE;
 use super::scope::Mark;
 use super::term::Facts;
 use super::transform;
@@ -150,7 +151,15 @@ impl<'p> Parser<'p> {
         let count = op.term.as_ref().map(|count| self.amount(op, count, "count")).transpose()?;
         let (stated, unbound) =
             (count.is_some() || op.last.is_some() || op.delimiter().is_some(), self.scope.bindings.mark());
-        for nth in 0..count.unwrap_or(usize::MAX) {
+        // An item that sets a variable cannot be jumped over.
+        let (first, variables) =
+            (self.at, self.skim.as_ref().filter(|_| op.skippable).map(|_| self.scope.variables.clone()));
+        let (settled, mut noted) = (self.jump(op), self.at);
+        for nth in settled..count.unwrap_or(usize::MAX) {
+            if self.at - noted >= 8 * STRIDE && variables.as_ref() == Some(&self.scope.variables) {
+                noted = self.at;
+                self.note(op, first, [self.at, nth, 0]);
+            }
             let (start, separator) = (self.at, repeat.separator.as_ref().filter(|_| nth > 0 || repeat.leading));
             let ended = match (op.delimiter(), separator) {
                 (Some(end), _) if self.skip(end)? => true,

@@ -13,6 +13,7 @@ mod pointer;
 mod program;
 mod replay;
 mod resolve;
+mod resume;
 mod scope;
 mod term;
 pub(crate) mod transform;
@@ -21,7 +22,7 @@ mod write;
 pub(crate) use program::Program;
 
 use crate::Format;
-use midfuzz_core::codec::{Codec, EditError, Encoded, Framing, Layout, Parsed, Variables};
+use midfuzz_core::codec::{Codec, EditError, Encoded, Framing, Layout, Parsed, Progress, Variables};
 use midfuzz_core::field::Shape;
 use midfuzz_core::format::ElementId;
 use midfuzz_core::path::Path;
@@ -77,7 +78,18 @@ impl Codec for Format {
     }
 
     fn parse(&self, variables: &mut Variables, from: Side, input: &Bytes, last: bool) -> Parsed {
-        parse::parse(&self.program, variables, from, input, last)
+        parse::parse(&self.program, None, variables, from, input, last)
+    }
+
+    fn resume(
+        &self,
+        progress: &mut Progress,
+        variables: &mut Variables,
+        from: Side,
+        input: &Bytes,
+        last: bool,
+    ) -> Parsed {
+        resume::resume(&self.program, progress, variables, from, input, last)
     }
 
     fn encode(&self, message: &Message) -> Result<Encoded, EditError> {

@@ -39,8 +39,27 @@ impl Program {
         }
     }
 
+    pub(super) fn find_skippable(&mut self) {
+        let references = self.ops.iter().flat_map(|op| &op.references);
+        let named: HashSet<Name> = references.flat_map(|reference| reference.name.iter().skip(1).cloned()).collect();
+        self.ops.iter_mut().for_each(|op| op.skippable = op.symbol.is_none() && !named.contains(&op.field.name));
+    }
+
     pub(crate) fn announces_ports(&self) -> bool {
         self.reachable().iter().any(|op| matches!(op.field.role, Role::Port | Role::PortHigh | Role::PortLow))
+    }
+
+    /// Whether `root` is sure to hold an element that names the message, so that its own name never stands in.
+    fn is_always_named(&self, root: &Op) -> bool {
+        let (mut certain, mut entered) = (vec![root], HashSet::new());
+        while let Some(op) = certain.pop() {
+            if op.element.names_message {
+                return true;
+            } else if matches!(op.element.kind, Kind::Struct(group) if entered.insert(group)) {
+                certain.extend(self.children(op).filter(|child| child.condition.is_none()));
+            }
+        }
+        false
     }
 
     /// `None` if the content of some field names messages.
@@ -56,15 +75,10 @@ impl Program {
                 _ => names.push(op.field.name.clone()),
             }
         }
-        // The root's name stands in, unless an element that every message has gives one.
-        let (mut certain, mut entered, mut named) = (vec![&self.ops[self.root]], HashSet::new(), false);
-        while let Some(op) = certain.pop().filter(|_| !named) {
-            named = op.element.names_message;
-            if matches!(op.element.kind, Kind::Struct(group) if entered.insert(group)) {
-                certain.extend(self.children(op).filter(|child| child.condition.is_none()));
-            }
-        }
-        names.extend((!named).then(|| self.ops[self.root].field.name.clone()));
+        let root = &self.ops[self.root];
+        let inline = matches!(root.element.kind, Kind::Choice { inline: true, .. });
+        let roots: Vec<&Op> = if inline { self.children(root).collect() } else { vec![root] };
+        names.extend(roots.into_iter().filter(|root| !self.is_always_named(root)).map(|root| root.field.name.clone()));
         let mut seen = HashSet::new();
         names.retain(|name| seen.insert(name.clone()));
         Some(names)

@@ -1,6 +1,7 @@
 //! Bytes to a tree: the position, extents and limits. `container` and `leaf` read what lies within an extent.
 
 use super::program::{Op, Program};
+use super::resume::{STRIDE, Skim};
 use super::scope::Scope;
 use super::term::{Facts, Stop, Term};
 use super::{MAX_DEPTH, message_name};
@@ -47,6 +48,7 @@ pub(super) struct Parser<'p> {
     /// Where the nearest struct starts.
     pub(super) struct_start: usize,
     pub(super) notes: Notes,
+    pub(super) skim: Option<Skim<'p>>,
     depth: usize,
     pub(super) trials: usize,
     work: usize,
@@ -65,7 +67,14 @@ pub(super) struct Notes {
     nodes: usize,
 }
 
-pub(super) fn parse(program: &Program, variables: &mut Variables, from: Side, input: &Bytes, last: bool) -> Parsed {
+pub(super) fn parse<'p>(
+    program: &'p Program,
+    skim: Option<Skim<'p>>,
+    variables: &mut Variables,
+    from: Side,
+    input: &Bytes,
+    last: bool,
+) -> Parsed {
     let mut parser = Parser {
         scope: Scope::new(program, variables.clone(), from),
         input: input.clone(),
@@ -74,6 +83,7 @@ pub(super) fn parse(program: &Program, variables: &mut Variables, from: Side, in
         open: !last,
         struct_start: 0,
         notes: Notes::default(),
+        skim,
         depth: 0,
         trials: 0,
         work: 0,
@@ -88,6 +98,9 @@ pub(super) fn parse(program: &Program, variables: &mut Variables, from: Side, in
         used => Ok((tree, used)),
     });
     let failure = match outcome {
+        Ok(_) | Err(Halt::Unfit(_)) if parser.skim.as_ref().is_some_and(|skim| skim.jumped) => {
+            return parse(program, None, variables, from, input, last);
+        }
         Ok((tree, used)) => {
             let Notes { name, destructive, to_verify, .. } = parser.notes;
             let name = name.unwrap_or_else(|| tree.name().clone());
@@ -237,17 +250,24 @@ impl<'p> Parser<'p> {
             self.need(size).map(|()| Some(size))
         } else if let Some(pattern) = &op.pattern {
             self.byte()?;
-            let scan = pattern.scan(self.rest());
+            let scan = pattern.scan(self.rest(), self.recall(op, self.at));
             self.spend(scan.read, scan.read)?;
+            if scan.read >= STRIDE {
+                self.note(op, self.at, scan.mark());
+            }
             if scan.open && self.open {
                 return Err(Halt::More(self.end + 1));
             }
             scan.matched.map(Some).ok_or_else(|| self.unfit("the bytes do not match the pattern"))
         } else if let Some(delimiter) = op.delimiter().filter(|_| !matches!(op.element.kind, Kind::Repeat(_))) {
             self.byte()?;
-            let found = memchr::memmem::find(self.rest(), delimiter);
+            let searched = self.recall(op, self.at).map_or(0, |[searched, ..]| searched);
+            let found = memchr::memmem::find(&self.rest()[searched..], delimiter).map(|at| searched + at);
             let read = found.unwrap_or(self.rest().len());
             self.spend(read, read)?;
+            if read >= STRIDE {
+                self.note(op, self.at, [read.saturating_sub(delimiter.len()), 0, 0]);
+            }
             match found {
                 None if self.open => Err(Halt::More(self.end + 1)),
                 None => Err(self.unfit(format!("no {} ends it", quote(delimiter, 16)))),

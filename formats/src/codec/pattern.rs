@@ -24,6 +24,16 @@ pub(crate) struct Scan {
     pub(crate) read: usize,
     /// Bytes after the input could change the answer.
     pub(crate) open: bool,
+    /// Where the automaton stood after `read` bytes, and the longest match that it had told of.
+    state: StateID,
+    told: Option<usize>,
+}
+
+impl Scan {
+    /// From this a later scan of the same input, and more, can go on.
+    pub(crate) fn mark(&self) -> [usize; 3] {
+        [self.state.as_usize(), self.read, self.told.map_or(0, |size| size + 1)]
+    }
 }
 
 impl Pattern {
@@ -80,20 +90,20 @@ impl Pattern {
     }
 
     /// Matches at the front of `input`.
-    pub(crate) fn scan(&self, input: &[u8]) -> Scan {
-        let (mut state, mut matched) = (self.start, None);
-        for (at, &byte) in input.iter().enumerate() {
-            state = self.dfa.next_state(state, byte);
-            if self.dfa.is_match_state(state) {
-                matched = Some(at);
-            } else if self.dfa.is_dead_state(state) {
-                return Scan { matched, read: at, open: false };
+    pub(crate) fn scan(&self, input: &[u8], mark: Option<[usize; 3]>) -> Scan {
+        let (mut state, from, mut told) =
+            mark.map_or((self.start, 0, None), |[state, read, told]| (StateID::must(state), read, told.checked_sub(1)));
+        for (at, &byte) in input.iter().enumerate().skip(from) {
+            let next = self.dfa.next_state(state, byte);
+            if self.dfa.is_match_state(next) {
+                told = Some(at);
+            } else if self.dfa.is_dead_state(next) {
+                return Scan { matched: told, read: at, open: false, state, told };
             }
+            state = next;
         }
-        if self.dfa.is_match_state(self.dfa.next_eoi_state(state)) {
-            matched = Some(input.len());
-        }
-        Scan { matched, read: input.len(), open: !self.settled.contains(&state) }
+        let matched = if self.dfa.is_match_state(self.dfa.next_eoi_state(state)) { Some(input.len()) } else { told };
+        Scan { matched, read: input.len(), open: !self.settled.contains(&state), state, told }
     }
 }
 

@@ -52,6 +52,8 @@ pub(crate) struct Op {
     pub(crate) sights: Vec<Arc<Pattern>>,
     /// The bytes that it can start with, where that is known.
     pub(crate) starts: Option<Box<[bool; 256]>>,
+    /// No expression names it or looks into it, so its items decide nothing after it.
+    pub(crate) skippable: bool,
     pub(crate) summer: Option<Summer>,
     /// It never takes fewer bits.
     pub(crate) least_bits: usize,
@@ -115,6 +117,7 @@ impl Program {
         let mut program = Program { replays, ops, groups, root: model.root, variables, symbols, chained };
         program.measure()?;
         program.find_starts();
+        program.find_skippable();
         Ok(program)
     }
 
@@ -288,6 +291,7 @@ fn op(
         pattern,
         sights: sights.into_iter().collect::<Result<_, _>>()?,
         starts: None,
+        skippable: false,
         summer,
         least_bits: 0,
         height: usize::MAX,

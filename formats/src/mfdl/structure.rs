@@ -117,6 +117,13 @@ pub(super) fn model<'x>(files: &'x [Tag], root: Option<&str>) -> Result<(Model, 
     while let Some((group, tag)) = loader.unfilled.pop_front() {
         loader.model.groups[group] = loader.members(tag)?;
     }
+    if let Kind::Choice { group, inline: true, .. } = loader.model.elements[loader.model.root].kind
+        && let Some(&leaf) =
+            loader.model.groups[group].iter().find(|&&id| loader.model.elements[id].kind.group().is_none())
+    {
+        let place = &loader.origins[leaf].0[0].place;
+        return Err(place.error("this branch is a whole message, and has no fields", "put it in a <struct>").into());
+    }
     let stem = std::path::Path::new(&main.place.file.name).file_stem().unwrap_or_default().to_string_lossy();
     loader.model.name = main.get("name").map_or(stem.into(), |name| name.value.clone());
     loader.model.port = main.get("port").map(|port| port.int(1..=65535)).transpose()?.map(|port| port as u16);
@@ -311,10 +318,10 @@ impl<'x> Loader<'x> {
             origin.refuse(&["when"], "`when` marks a branch of a <choice on=\"...\">; for a condition, use `if`")?;
         }
         if tag.name == "choice"
-            && !(alone && parent.is_some_and(|parent| parent.name == "repeat"))
+            && !(alone && parent.is_none_or(|parent| parent.name == "repeat"))
             && origin.flag("inline")?
         {
-            origin.refuse(&["inline"], "only the item of a <repeat> can be an inline choice")?;
+            origin.refuse(&["inline"], "only the item of a <repeat>, or a whole message, can be an inline choice")?;
         }
         let mut element = Element::new(name.clone(), self.kind(&origin)?);
         element.type_name = (origin.0.len() > 1 || parent.is_none()).then(|| tag.need("name")?.word()).transpose()?;

@@ -100,6 +100,25 @@ fn a_format_says_its_port_its_messages_and_whether_it_announces_ports() {
 }
 
 #[test]
+fn a_faulty_use_of_what_text_formats_need_is_refused_with_its_cause() {
+    for (fields, cause) in [
+        ("<string name='a' role='port'/>", "`role` means nothing here"),
+        ("<int name='a' bits='7' escape='126' wider='64, 16'/>", "`wider` cannot be"),
+        ("<int name='a' bits='7' escape='127' wider='16, 64'/>", "`escape` cannot be"),
+        ("<transform name='a' coding='xor'><bytes name='b'/></transform>", "key"),
+        ("<transform name='a' coding='hex' key='1'><bytes name='b'/></transform>", "`key` means nothing here"),
+        ("<bytes name='a' if='sees(\"[\")'/>", "the pattern cannot be used"),
+        ("<bytes name='a' if='sees(1)'/>", "a regular expression in quotes"),
+        ("<int name='a' bits='8' value='find(\"b\")'/>", "`value` cannot use"),
+    ] {
+        let error = from_text(&format!("<format><struct name='m'>{fields}</struct></format>")).unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+    let bare = from_text("<format><choice name='m' inline='true'><bytes name='a'/></choice></format>");
+    assert!(bare.unwrap_err().to_string().contains("has no fields"));
+}
+
+#[test]
 fn mail_is_one_message_from_the_go_ahead_to_the_lone_dot() {
     let mut talk = Talk::new("smtp");
     let envelope = talk.all(Client, "mail from: <> SIZE=9\r\nRCPT TO:<\"a b\"@c.test>\nDATA\r\n");

@@ -58,8 +58,8 @@ fn on_a_stream_a_document_ends_without_waiting_and_takes_the_space_that_came_wit
 #[test]
 fn a_value_or_an_element_can_be_nested_in_itself() {
     for (spec, text, outer, inner, nested) in [
-        ("json", "[1]", "document.value", "array.items.item.value", "[[[1]]]"),
-        ("xml", "<a><b/></a>", "document.element", "children.element", "<a><a><a><b/></a></a></a>"),
+        ("json", "[1]", "value", "array.items.item.value", "[[[1]]]"),
+        ("xml", "<a><b/></a>", "element", "children.element", "<a><a><a><b/></a></a></a>"),
     ] {
         let mut talk = Talk::new(spec);
         let document = talk.client(text);

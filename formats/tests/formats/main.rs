@@ -1,5 +1,7 @@
 //! The formats crate as its users see it.
 
+mod binary;
+mod binary_rules;
 mod building;
 mod builtin;
 mod commands;
@@ -8,7 +10,9 @@ mod documents;
 mod loading;
 mod parsing;
 mod properties;
+mod resuming;
 mod support;
 mod talk;
+mod texts;
 mod traffic;
 mod web;

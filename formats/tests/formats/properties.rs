@@ -1,6 +1,7 @@
 //! Seeded properties, over every built-in format and one that uses every feature. `MIDFUZZ_FULL=1` runs them longer.
 
 use crate::support::*;
+use crate::{binary_rules, texts};
 use midfuzz_core::case::{Blob, Change, Edit};
 use midfuzz_core::codec::{Codec, Layout, Parsed};
 use midfuzz_core::field::{IntForm, Role, Shape};
@@ -23,8 +24,12 @@ impl Random {
 /// Runs `test` on a valid message of each branch of each format, about `times` times for a format.
 fn for_samples(times: usize, mut test: impl FnMut(&Format, &Message, &mut Random)) {
     let times = if std::env::var_os("MIDFUZZ_FULL").is_some() { 20 * times } else { times };
-    for (format, seed) in seeds() {
+    for (format, seed) in seeds().into_iter().chain(binary_rules::seeds()) {
         let (samples, mut random) = (explore(&format, &seed), Random(1));
+        samples.iter().cycle().take(times.max(samples.len())).for_each(|sample| test(&format, sample, &mut random));
+    }
+    for (format, samples) in texts::samples() {
+        let mut random = Random(1);
         samples.iter().cycle().take(times.max(samples.len())).for_each(|sample| test(&format, sample, &mut random));
     }
 }
@@ -66,6 +71,9 @@ fn any_bytes_fail_or_parse_and_encode_back_the_same() {
 #[test]
 fn the_tree_is_the_same_however_the_bytes_arrive() {
     for_samples(1, |format, sample, _| {
+        if texts::has_no_end(sample) {
+            return;
+        }
         let bytes = bytes_of(sample);
         let parse = |size, last| format.parse(&mut sample.variables.clone(), sample.from, &bytes.slice(..size), last);
         for size in 1..bytes.len() {
@@ -75,7 +83,9 @@ fn the_tree_is_the_same_however_the_bytes_arrive() {
                 "{parsed:?}"
             );
         }
-        let open_ended = format.name() == "raw" || (format.name() == "dns" && sample.tree.children().len() == 1);
+        let open_ended = binary_rules::has_no_end(format, sample)
+            || format.name() == "raw"
+            || (format.name() == "dns" && sample.tree.children().len() == 1);
         assert_eq!(parse(bytes.len(), open_ended), Parsed::Message { message: sample.clone(), used: bytes.len() });
     });
 }
@@ -188,6 +198,12 @@ fn after_any_edits_every_derived_field_is_right_but_those_under_test() {
         if edits.iter().any(|it| matches!(it.change, Change::Build(_))) && edits.iter().any(unsettles) {
             return;
         }
+        let found_and_right = if texts::is_text(format) { texts::found_and_right } else { found_and_right };
+        let found_and_right = |message, layout, path: &Path, node| match binary_rules::FORMATS.contains(&format.name())
+        {
+            true => binary_rules::found_and_right(format.name(), message, layout, path),
+            false => found_and_right(message, layout, path, node),
+        };
         message.tree.walk(&mut |path, node| {
             if node.field.role.is_derived()
                 && node.hold == Hold::Free

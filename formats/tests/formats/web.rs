@@ -27,6 +27,7 @@ fn a_request_is_named_by_its_method_and_its_target_is_split() {
     assert_eq!((&*get.name, get.destructive), ("GET", false));
     let fields = ["segment[2]", "parameter[1].name", "parameter[2].value", "header.value"];
     assert_eq!(fields.map(|it| value(&get, it)), ["b.txt", "flag", "%20?/", "a"].map(text));
+    assert_eq!(path(&get, "segment").label(&get.name), "GET.target.path.segment");
     assert_eq!(value(&talk.client("GET http://h:1/p HTTP/1.0\r\n\r\n"), "origin"), text("http://h:1"));
     assert_eq!(value(&talk.client("OPTIONS * HTTP/1.1\r\n\r\n"), "origin"), text("*"));
     assert_eq!(&*talk.client("M-SEARCH * HTTP/1.1\r\n\r\n").name, "M-SEARCH");
@@ -85,6 +86,9 @@ fn a_body_that_waits_for_100_continue_is_a_message_of_its_own() {
         talk.server("HTTP/1.1 100 Continue\r\n\r\n");
         assert_eq!(&*talk.client(body).name, "body");
         talk.server("HTTP/1.1 204 No Content\r\n\r\n");
+        talk.until_silence(Client, head.as_bytes());
+        talk.all(Server, "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 204 Early\r\n\r\n");
+        assert_eq!(&*talk.client(body).name, "body");
         talk.until_silence(Client, head.as_bytes());
         talk.server("HTTP/1.1 417 No\r\nContent-Length: 0\r\n\r\n");
     }
