@@ -229,6 +229,10 @@ pub(crate) fn is_refusal(error: &io::Error) -> bool {
 }
 
 pub(crate) fn failure(channel: usize, by: Side, error: &io::Error) -> Event {
-    let refused = || Event::Refused { channel, by, reason: error.kind().to_string() };
+    let reason = || match error.kind() {
+        ErrorKind::NotFound => "nothing is at its path".into(),
+        kind => kind.to_string(),
+    };
+    let refused = || Event::Refused { channel, by, reason: reason() };
     if is_refusal(error) { refused() } else { Event::Reset { channel, by } }
 }

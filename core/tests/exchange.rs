@@ -7,7 +7,7 @@ use midfuzz_core::exchange::{Command, Event, Exchange, Shortfall, Wait};
 use midfuzz_core::field::{BytesShape, Field, Role, Shape};
 use midfuzz_core::outcome::Answer;
 use midfuzz_core::path::Path;
-use midfuzz_core::recording::{Captured, Recording, Traffic};
+use midfuzz_core::recording::{Captured, Handshake, Recording, Traffic};
 use midfuzz_core::script::{Binding, Drive, Script};
 use midfuzz_core::tree::{Message, Node, Value};
 use midfuzz_core::{Bytes, Side};
@@ -222,4 +222,64 @@ fn a_target_that_never_stops_talking_ends_the_case() {
     exchange.handle(0, Event::Received { channel: 0, from: Side::Server, bytes: "OK\n".repeat(100_000).into() });
     assert_eq!(exchange.waits(), Wait::Nothing);
     assert!(exchange.finish().transcript.entries.len() < 25_000);
+}
+
+fn handshake(protocols: &[&str]) -> Handshake {
+    Handshake { name: None, protocols: protocols.iter().map(|name| name.to_string()).collect() }
+}
+
+fn upgraded(by: Side, protocols: &[&str]) -> Event {
+    Event::Upgraded { channel: 0, by, handshake: handshake(protocols) }
+}
+
+/// Steps: 0 opens, 1 STARTTLS, 2 OK, 3 the offer, 4 the choice, 5 GET, 6 DATA.
+fn upgrading_script() -> Script {
+    let all = [
+        (Side::Client, Traffic::Open { endpoint: 0, framing: Framing::Stream }),
+        (Side::Client, Traffic::Data("STARTTLS now\n".into())),
+        (Side::Server, Traffic::Data("OK go\n".into())),
+        (Side::Client, Traffic::Upgrade(handshake(&["a", "b"]))),
+        (Side::Server, Traffic::Upgrade(handshake(&["b"]))),
+        (Side::Client, Traffic::Data("GET a\n".into())),
+        (Side::Server, Traffic::Data("DATA 1\n".into())),
+    ];
+    let events = all.into_iter().zip(0..).map(|((by, what), micros)| Captured { micros, channel: 0, by, what });
+    let recording = Recording { name: "test".into(), target: Side::Server, events: events.collect() };
+    Script::new(Conversation::frame(&recording, &Lines, None), Arc::new(Lines), None)
+}
+
+#[test]
+fn replay_makes_the_recorded_offer_and_is_owed_the_choice() {
+    let (script, edits) = (upgrading_script(), set(5, "x"));
+    let mut exchange = Exchange::new(&script, &edits, Drive::Replay, false);
+    assert_eq!(commands(&mut exchange), ["connect server", "server < STARTTLS now"]);
+    assert_eq!(on(&mut exchange, says(Side::Server, "OK go\n")), ["server < TLS a b"]);
+    assert_eq!(exchange.waits(), Wait::Owed);
+    assert_eq!(on(&mut exchange, upgraded(Side::Server, &["b"])), ["server < GET x"]);
+}
+
+#[test]
+fn after_a_refused_upgrade_nothing_more_is_said_and_the_case_is_delivered() {
+    let failed = Event::Failed { channel: 0, by: Side::Server, reason: "not TLS".into() };
+    for end in [Event::Quiet, failed] {
+        let (script, edits) = (upgrading_script(), set(1, "never"));
+        let mut exchange = Exchange::new(&script, &edits, Drive::Replay, false);
+        commands(&mut exchange);
+        assert_eq!(on(&mut exchange, says(Side::Server, "NO\n")), ["server < TLS a b"]);
+        assert_eq!(exchange.waits(), Wait::Quiet);
+        assert_eq!(on(&mut exchange, end), ["shut server"]);
+        on(&mut exchange, Event::Quiet);
+        assert_eq!(exchange.waits(), Wait::Nothing);
+        assert_eq!(exchange.finish().shortfall, None);
+    }
+}
+
+#[test]
+fn live_passes_the_offer_to_the_server_and_the_choice_to_the_client() {
+    let script = upgrading_script();
+    let mut exchange = Exchange::new(&script, &[], Drive::Live, false);
+    exchange.accept(0, Side::Client, 0, Framing::Stream);
+    commands(&mut exchange);
+    assert_eq!(on(&mut exchange, upgraded(Side::Client, &["c", "d"])), ["server < TLS c d"]);
+    assert_eq!(on(&mut exchange, upgraded(Side::Server, &["d"])), ["client < TLS d"]);
 }

@@ -18,7 +18,7 @@ pub(crate) struct Flags {
     /// The program under test; {port} is a port picked for it, {dir} a scratch folder
     #[arg(long, value_name = "CMD", help_heading = TARGET)]
     pub(crate) target: Option<String>,
-    /// Where the target listens; with no --target, attach to it [default: tcp://127.0.0.1:{port}]
+    /// Where the target listens (tcp, udp, tls, unix or serial); with no --target, attach to it [default: tcp://127.0.0.1:{port}]
     #[arg(long, value_name = "URL", help_heading = TARGET)]
     pub(crate) connect: Option<String>,
     /// A path outside {dir} that the target may really change

@@ -54,7 +54,10 @@ impl Modes {
                     modes.odd_parity = [None, Some(false), Some(true)][at.ok_or_else(|| bad("none, even or odd"))?];
                 }
                 _ => {
-                    return Err((format!("unknown option `{name}`"), suggest(name, ["baud", "parity", "bits", "stop"])));
+                    return Err((
+                        format!("unknown option `{name}`"),
+                        suggest(name, ["baud", "parity", "bits", "stop"]),
+                    ));
                 }
             }
         }

@@ -22,7 +22,7 @@ fn carried(words: &str) -> String {
 
 /// The word that aborts, and one that takes several writes to a line and several TLS records.
 fn dictionary() -> Value {
-    json!(["harmless", "long".repeat(5000), "BOOM"])
+    json!(["long".repeat(5000), "BOOM"])
 }
 
 /// A campaign that tries those words in a client's lines, with these further keys.

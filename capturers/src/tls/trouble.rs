@@ -60,6 +60,10 @@ pub(super) fn of_error(side: Side, error: &Error, in_handshake: bool, first: Opt
         }
         // Some libraries send their alert in plain text, where it should be encrypted.
         (Side::Client, Error::DecryptError) if in_handshake => of_close(side),
+        (_, Error::InvalidMessage(_)) if !in_handshake => trouble(
+            format!("the {side} sent bytes that are not TLS, after the handshake"),
+            "look in its output for an error; a change back to plain text is not supported",
+        ),
         _ => trouble(format!("TLS with the {side} failed: {error}"), AGREE),
     }
 }

@@ -61,7 +61,7 @@ fn the_campaign_overrides_the_name_the_protocols_and_the_version() {
 #[test]
 fn sessions_are_resumed_unless_the_campaign_says_not() {
     for (resume, status) in [(true, 3), (false, 0)] {
-        let bench = over_tls(&format!("--tls {KEYS}"), "--tls --ca {ca} WHO", json!({"resume": resume}));
+        let bench = over_tls(&format!("--tls {KEYS}"), "--tls --ca {ca} WHO 'PUT a'", json!({"resume": resume}));
         let ran = bench.amend(json!({"fail_on": {"logs": "resumed"}})).midfuzz("check campaign.yaml").exits(status);
         assert_eq!(ran.to_string().contains("resumed"), resume, "{ran}");
     }
