@@ -9,6 +9,7 @@ mod cli;
 mod commands;
 mod demo;
 mod failure;
+mod proxy;
 mod rig;
 mod run;
 mod setup;

@@ -3,6 +3,7 @@
 use crate::baseline::Baseline;
 use crate::campaign::Campaign;
 use crate::failure::Failure;
+use crate::proxy::Kept;
 use midfuzz_core::chart::Chart;
 use midfuzz_core::conversation::Conversation;
 use midfuzz_core::recording::Recording;
@@ -119,13 +120,25 @@ impl Setup {
             Format::from_bundle(&read::<Bundle>(&documents, "format")?).map_err(|why| damaged("format", why))?;
         let chart = documents.get("statechart").map(|text| Statechart::from_source("statechart", text));
         let chart = chart.transpose().map_err(|why| damaged("statechart", why))?.map(Arc::new);
-        let (campaign, baselines) = (read(&documents, "campaign")?, read::<Vec<Baseline>>(&documents, "baselines")?);
+        let (campaign, mut baselines) = (read(&documents, "campaign")?, read::<Vec<Baseline>>(&documents, "baselines")?);
+        while baselines.len() < recordings.len() && documents.contains_key(&added_baseline(baselines.len())) {
+            baselines.push(read(&documents, &added_baseline(baselines.len()))?);
+        }
         Ok(Setup { campaign, format: Arc::new(format), chart, recordings, baselines })
     }
 
     pub(crate) fn from_store(store: &midfuzz_reports::Store) -> Result<Setup, Failure> {
         let Inputs { recordings, documents } = store.inputs()?;
         Setup::unpack(Packed { documents, recordings })
+    }
+
+    /// Gives a run that has begun one more conversation.
+    pub(crate) fn add(&mut self, kept: Kept, store: &mut midfuzz_reports::Store) -> Result<(), Failure> {
+        let Kept { recording, baseline } = kept;
+        store.add_recording(&recording, (&added_baseline(self.recordings.len()), &to_json(&baseline)))?;
+        self.recordings.push(recording);
+        self.baselines.extend(baseline);
+        Ok(())
     }
 
     pub(crate) fn inputs(&self) -> Inputs {
@@ -136,6 +149,11 @@ impl Setup {
 
 pub(crate) fn conversations(scripts: &[Script]) -> Vec<&Conversation> {
     scripts.iter().map(|script| &script.conversation).collect()
+}
+
+/// The document that holds the baseline of a conversation that was added at this place.
+fn added_baseline(at: usize) -> String {
+    format!("baseline {}", at + 1)
 }
 
 fn to_json(value: &impl Serialize) -> String {

@@ -12,6 +12,8 @@ use std::rc::Rc;
 
 /// The most datagrams that one `accept` sorts, so that a flood cannot hold it.
 const BURST: usize = 256;
+/// The most datagrams that wait to be read from one sender. Later ones are lost.
+const MOST_WAITING: usize = 1024;
 
 pub struct Udp(pub SocketAddr);
 
@@ -83,9 +85,15 @@ impl Listener for UdpListener {
     fn accept(&mut self) -> io::Result<Box<dyn Link>> {
         for _ in 0..BURST {
             let (size, sender) = self.socket.recv_from(&mut self.buffer)?;
-            let known = self.senders.contains_key(&sender);
+            let is_linked = |inbox: &Inbox| Rc::strong_count(inbox) > 1;
+            let known = self.senders.get(&sender).is_some_and(is_linked);
+            if !known {
+                self.senders.retain(|_, inbox| is_linked(inbox));
+            }
             let inbox = self.senders.entry(sender).or_default();
-            inbox.borrow_mut().push_back(self.buffer[..size].to_vec());
+            if inbox.borrow().len() < MOST_WAITING {
+                inbox.borrow_mut().push_back(self.buffer[..size].to_vec());
+            }
             if !known {
                 return Ok(Box::new(Accepted { socket: self.socket.clone(), sender, inbox: inbox.clone() }));
             }

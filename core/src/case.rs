@@ -40,14 +40,17 @@ pub enum Series {
     Shrunk,
     /// `B`: a conversation with no edit.
     Baseline,
+    /// `L`: a connection that passed through a standing proxy.
+    Passing,
 }
 
-const LETTERS: [(Series, &str); 6] = [
+const LETTERS: [(Series, &str); 7] = [
     (Series::Random, "R"),
     (Series::Reactive, "T"),
     (Series::Packed, "P"),
     (Series::Shrunk, "S"),
     (Series::Baseline, "B"),
+    (Series::Passing, "L"),
     (Series::Systematic, ""),
 ];
 

@@ -8,6 +8,9 @@ use midfuzz_core::text::inert;
 use midfuzz_reports::Store;
 use std::process::ExitCode;
 
+/// More conversations than this are only counted.
+const NAMED: usize = 10;
+
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("resume", |arg| arg.hide(true)))]
 #[command(mut_arg("out", |arg| arg.help("The folder to make [default: midfuzz-recording]")))]
@@ -30,15 +33,21 @@ pub(crate) fn run(Args { flags }: Args) -> Result<ExitCode, Failure> {
     let mut setup = Setup::load(campaign)?;
     let crew = Crew::start(&setup, 1, None)?;
     crew.warnings.iter().for_each(|warning| crate::run::say(&format!("warning: {warning}")));
-    crate::run::record(&mut setup, &crew)?.iter().for_each(|warning| crate::run::say(&format!("warning: {warning}")));
-    midfuzz_reports::write_recordings(&dir, &setup.recordings)?;
-    let names: Vec<&str> = setup.recordings.iter().map(|recording| &*recording.name).collect();
+    let names = if setup.campaign.listen.is_some() {
+        crate::worker::catch_interrupts()?;
+        crate::run::proxy::record(&setup, &crew, &dir)?
+    } else {
+        let warnings = crate::run::record(&mut setup, &crew)?;
+        warnings.iter().for_each(|warning| crate::run::say(&format!("warning: {warning}")));
+        midfuzz_reports::write_recordings(&dir, &setup.recordings)?;
+        setup.recordings.into_iter().map(|recording| recording.name).collect()
+    };
     if flags.json {
         super::print_json(&serde_json::json!({"conversations": names, "folder": dir.to_string_lossy()}))?;
     } else {
         super::print(&inert(&format!(
             "Recorded {}. Use it with `--recording {}`.\n",
-            names.join(", "),
+            if names.len() > NAMED { format!("{} conversations", names.len()) } else { names.join(", ") },
             dir.display()
         )))?;
     }

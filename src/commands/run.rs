@@ -59,6 +59,9 @@ fn with_flags(mut stored: Setup, given: Campaign, store: &Store, trusted: bool) 
         (campaign.cases, campaign.time) = (given.cases, given.time);
     }
     (campaign.jobs, campaign.seed) = (given.jobs.or(campaign.jobs), given.seed.or(campaign.seed));
+    if campaign.listen.is_some() {
+        (campaign.listen, campaign.share) = (given.listen.or(campaign.listen), given.share.or(campaign.share));
+    }
     campaign.skip_known_faults &= given.skip_known_faults;
     campaign.redirect(given);
     Ok(stored)

@@ -61,6 +61,15 @@ impl Again {
             setup.campaign.target = None;
         }
         setup.campaign.redirect(given);
+        // Stored connections are played again with no listener.
+        let campaign = &mut setup.campaign;
+        if campaign.listen.take().is_some() && campaign.side() == midfuzz_core::Side::Client {
+            if campaign.target.is_none() {
+                let why = "this run tested a client that midfuzz did not start; give its command with `--target`";
+                return Err(Failure::Usage(why.into()));
+            }
+            crate::proxy::launch_client(&mut setup);
+        }
         setup.campaign.check_target()?;
         Ok((store, setup))
     }

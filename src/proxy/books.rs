@@ -98,7 +98,7 @@ impl<'a> Books<'a> {
     /// For a connection that the target has lived through.
     pub(super) fn judge(&mut self, finished: Finished, jury: &mut Jury) -> Result<()> {
         let (verdict, refused) =
-            (finished.shortfall.clone().map_or(Verdict::Pass, Verdict::Inconclusive), finished.refused);
+            (finished.shortfall.clone().map_or(Verdict::Pass, Verdict::Inconclusive), finished.was_turned_away());
         let at = self.remember(finished);
         if verdict == Verdict::Pass {
             self.history[at].picks.iter().for_each(|pick| jury.note_pass(pick));
@@ -127,9 +127,7 @@ impl<'a> Books<'a> {
         replayable: bool,
     ) -> Result<()> {
         open.sort_by_key(|finished| finished.sent);
-        // A datagram is refused when the target has died of the one before it.
-        let was_heard = |finished: &Finished| probe_from(&finished.passed.recording).is_some_and(|(_, heard)| heard);
-        let (turned_away, open): (Vec<_>, Vec<_>) = open.into_iter().partition(|each| each.refused && !was_heard(each));
+        let (turned_away, open): (Vec<_>, Vec<_>) = open.into_iter().partition(Finished::was_turned_away);
         turned_away.into_iter().try_for_each(|finished| self.judge(finished, jury))?;
         open.into_iter().for_each(|finished| _ = self.remember(finished));
         let Some(last) = self.history.len().checked_sub(1) else {

@@ -8,6 +8,8 @@ mod choose;
 mod keep;
 mod settings;
 mod stand;
+#[cfg(test)]
+mod tests;
 mod traffic;
 
 pub(crate) use keep::{Kept, launch_client};

@@ -7,7 +7,7 @@ use super::settings::Door;
 use super::traffic::Traffic;
 use crate::baseline::Rest;
 use crate::campaign::Scheme;
-use crate::rig::{Result, Rig};
+use crate::rig::{Halt, Result, Rig};
 use crate::setup::Setup;
 use crate::worker::Reply;
 use midfuzz_core::Side;
@@ -47,7 +47,7 @@ struct Stand<'a> {
     books: Books<'a>,
     report: Report<'a>,
     rest: Rest,
-    /// Since when the target has owed a sign of life, and whether it has turned a client away.
+    /// Since when the target has owed a sign of life, and whether a client has gone unserved.
     doubt: Option<(Instant, bool)>,
     /// The last look, and the target's processor time when it last rested or spoke.
     looked: Instant,
@@ -78,7 +78,7 @@ pub(crate) fn stand(
     let chooser = Chooser::new(campaign, if record { 0.0 } else { campaign.share() }, room);
     let patience = (!record).then(|| campaign.timeouts.reply.unwrap_or(REPLY_TIMEOUT));
     let authority = rig.authority().filter(|_| campaign.connect[0].scheme == Scheme::Tls);
-    report(Reply::Listening(door.at, authority.cloned()))?;
+    report(Reply::Listening(door.at, authority))?;
     let mut stand = Stand {
         setup,
         rig,
@@ -108,9 +108,11 @@ pub(crate) fn stand(
     }
     stand.traffic.hang_up();
     if record {
-        return stand.traffic.finished.drain(..).try_for_each(|finished| stand.books.save(finished));
+        stand.traffic.finished.drain(..).try_for_each(|finished| stand.books.save(finished))?;
+    } else {
+        stand.finish()?;
     }
-    stand.finish()
+    if stand.books.is_full() { Err(Halt::Broken("the folder has met its limit; start another".into())) } else { Ok(()) }
 }
 
 impl Stand<'_> {
@@ -151,9 +153,10 @@ impl Stand<'_> {
                 return Ok(Some(symptom));
             }
             // From a target that is not watched, a close may be the sound of its death.
-            if finished.refused || (is_changed && (finished.ignored || campaign.target.is_none())) {
-                let (since, refused) = self.doubt.unwrap_or((Instant::now(), false));
-                self.doubt = Some((since, refused || finished.refused));
+            let is_ignored = finished.ignored && (is_changed || self.books.done > 0);
+            if finished.refused || is_ignored || (is_changed && campaign.target.is_none()) {
+                let (since, urgent) = self.doubt.unwrap_or((Instant::now(), false));
+                self.doubt = Some((since, urgent || finished.refused));
             }
             self.books.judge(finished, &mut self.traffic.chooser.jury)?;
         }
@@ -171,9 +174,12 @@ impl Stand<'_> {
                 return Ok(Some(symptom));
             }
         }
+        if self.books.done > 0 && self.traffic.starves(self.rig.patience) {
+            self.doubt = Some((Instant::now(), true));
+        }
         self.doubt.take_if(|(since, _)| self.traffic.heard > *since);
         let is_free = self.traffic.open() == 0 || self.traffic.is_datagram();
-        let due = self.doubt.take_if(|(since, refused)| is_free || *refused || since.elapsed() >= self.rig.patience);
+        let due = self.doubt.take_if(|(since, urgent)| is_free || *urgent || since.elapsed() >= self.rig.patience);
         match due.and(self.books.probe()) {
             Some(probe) => self.rig.sound_out(&probe),
             None => Ok(None),

@@ -8,6 +8,8 @@ use midfuzz_core::Side;
 use midfuzz_core::case::Case;
 use midfuzz_core::codec::Framing;
 use midfuzz_core::exchange::{Command, Event, Passage, Passed, Terms};
+use midfuzz_core::outcome::{Entry, Happened};
+use midfuzz_core::recording;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -18,6 +20,8 @@ const MOST_UNSENT: usize = 256 << 10;
 /// How long the start of a message that is to be changed waits for more.
 const HOLD: Duration = Duration::from_millis(10);
 const TICK: Duration = Duration::from_millis(20);
+/// A peer that is silent for this many reply timeouts after its message was changed awaits a reply that will not come.
+const STRANDED: u32 = 5;
 /// A sender of datagrams is forgotten after this long.
 const SENDER_LIFE: Duration = Duration::from_secs(30);
 /// In a run, a stretch ends at the first break between messages after these bytes, reads, or time since its first edit.
@@ -46,6 +50,10 @@ struct Connection<'a> {
     sent: Instant,
     changed: Option<Instant>,
     unanswered: bool,
+    /// The last message to the target was a changed one.
+    ends_changed: bool,
+    /// The target has said nothing on it, and that has raised no doubt yet.
+    unserved: bool,
     refusal: Option<String>,
     was_reset: bool,
 }
@@ -116,6 +124,12 @@ impl<'a> Traffic<'a> {
         Ok(woke)
     }
 
+    /// Whether a new connection has waited this long for its first reply, with the target silent on all. Each counts once.
+    pub(super) fn starves(&mut self, time: Duration) -> bool {
+        let mut waiting = self.connections.values_mut().filter(|each| each.unanswered && each.sent > self.heard);
+        waiting.any(|each| each.sent.elapsed() >= time && std::mem::take(&mut each.unserved))
+    }
+
     /// Ends every connection.
     pub(super) fn hang_up(&mut self) {
         while let Some(&channel) = self.connections.keys().next() {
@@ -139,6 +153,8 @@ impl<'a> Traffic<'a> {
             sent: now,
             changed: None,
             unanswered: false,
+            ends_changed: false,
+            unserved: true,
             refusal: None,
             was_reset: false,
         };
@@ -165,8 +181,12 @@ impl<'a> Traffic<'a> {
                 self.trouble.clone_from(&connection.refusal);
             }
             Event::Failed { reason, .. } => self.trouble = Some(reason.clone()),
-            Event::Received { .. } if by == self.terms.target => self.heard = connection.active,
-            Event::Received { .. } => (connection.sent, connection.unanswered) = (connection.active, true),
+            Event::Received { .. } if by == self.terms.target => {
+                (self.heard, connection.unserved) = (connection.active, false)
+            }
+            Event::Received { .. } => {
+                (connection.sent, connection.unanswered, connection.ends_changed) = (connection.active, true, false)
+            }
             _ => {}
         }
         connection.unanswered &= by != self.terms.target;
@@ -175,7 +195,8 @@ impl<'a> Traffic<'a> {
     }
 
     fn tell(&mut self, rig: &mut Rig, channel: usize, event: Event) -> Option<()> {
-        let Connection { passage, picks, opened, active, changed, .. } = self.connections.get_mut(&channel)?;
+        let Connection { passage, picks, opened, active, changed, ends_changed, .. } =
+            self.connections.get_mut(&channel)?;
         let (made, micros) = (picks.len(), opened.elapsed().as_micros() as u64);
         passage.handle(
             micros,
@@ -183,7 +204,7 @@ impl<'a> Traffic<'a> {
             &mut Choosing { chooser: &mut self.chooser, connection: channel, picks, offered: None },
         );
         if picks.len() > made {
-            *active = Instant::now();
+            (*active, *ends_changed) = (Instant::now(), true);
             changed.get_or_insert(*active);
         }
         // A host that is out of ports or descriptors costs this connection alone.
@@ -199,6 +220,9 @@ impl<'a> Traffic<'a> {
         let connection = self.connections.get_mut(&channel)?;
         let (passage, silence) = (&connection.passage, polled.saturating_duration_since(connection.active));
         let is_overdue = connection.changed.is_some() && self.patience.is_some_and(|patience| silence >= patience);
+        let is_stranded =
+            connection.ends_changed && self.patience.is_some_and(|patience| silence >= patience * STRANDED);
+        let is_gone = if is_datagram { silence >= SENDER_LIFE } else { is_stranded };
         let sides = [Side::Client, Side::Server];
         if sides.iter().all(|&side| passage.has_closed(side) && !self.board.owes(channel, side)) {
             if !connection.was_reset {
@@ -207,7 +231,7 @@ impl<'a> Traffic<'a> {
             self.end(channel);
         } else if passage.is_holding() && silence >= HOLD {
             self.tell(rig, channel, Event::Quiet);
-        } else if (is_datagram && silence >= SENDER_LIFE) || (is_overdue && passage.has_closed(target.other())) {
+        } else if is_gone || (is_overdue && passage.has_closed(target.other())) {
             self.end(channel);
         } else if is_overdue && connection.unanswered && !is_datagram {
             // The target waits for the rest of the changed message, and its peer might wait for ever.
@@ -217,11 +241,11 @@ impl<'a> Traffic<'a> {
             self.finished.extend(connection.conclude(None, false, true));
         } else if self.patience.is_some() && !sides.iter().any(|&side| passage.has_closed(side)) {
             let ((bytes, reads), (most_bytes, most_reads, longest)) = (passage.size(), STRETCH);
-            let is_old = connection.changed.is_some_and(|changed| changed.elapsed() >= longest);
+            let age = connection.changed.map_or(Duration::ZERO, |changed| changed.elapsed());
             let is_settled = is_overdue || (connection.changed.is_some() && is_datagram && !connection.unanswered);
-            let is_due = is_old || bytes >= most_bytes || reads >= most_reads;
-            // A stretch ends with the target's answer where it can, and at twice its size where there is none.
-            let must_end = bytes >= most_bytes * 2 || reads >= most_reads * 2;
+            let is_due = age >= longest || bytes >= most_bytes || reads >= most_reads;
+            // A stretch ends with the target's answer where it can, and at twice those limits where there is none.
+            let must_end = bytes >= most_bytes * 2 || reads >= most_reads * 2 || age >= longest * 2;
             if (is_settled || must_end || (is_due && !connection.unanswered)) && !self.board.owes(channel, target) {
                 let passed = connection.passage.turn_page(connection.opened.elapsed().as_micros() as u64)?;
                 connection.unanswered &= is_overdue;
@@ -235,11 +259,20 @@ impl<'a> Traffic<'a> {
         let Some(mut connection) = self.connections.remove(&channel) else { return };
         let unsent = connection.unanswered && self.board.owes(channel, self.terms.target);
         let cut = connection.passage.is_full();
-        connection.unanswered &= !connection.was_reset;
         self.finished.extend(connection.conclude(None, unsent, cut));
         for to in [Side::Client, Side::Server] {
             _ = self.board.run(Command::Abort { channel, to });
         }
+    }
+}
+
+impl Finished {
+    /// Whether none of it reached the target. A datagram is refused when the target has died of the one before it.
+    pub(super) fn was_turned_away(&self) -> bool {
+        let reads =
+            self.passed.recording.events.iter().filter(|event| matches!(event.what, recording::Traffic::Data(_)));
+        let is_datagram = |entry: &Entry| matches!(entry.what, Happened::Opened { framing: Framing::Datagram, .. });
+        self.refused && !(self.passed.transcript.entries.first().is_some_and(is_datagram) && reads.count() > 1)
     }
 }
 

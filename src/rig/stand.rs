@@ -29,8 +29,8 @@ impl Rig {
     }
 
     /// The certificate that a client must trust, unless the campaign has its own.
-    pub(crate) fn authority(&self) -> Option<&std::path::PathBuf> {
-        self.target_places.paths.get("ca").filter(|_| self.campaign.tls.own.is_none())
+    pub(crate) fn authority(&self) -> Option<String> {
+        std::fs::read_to_string(self.target_places.paths.get("ca").filter(|_| self.campaign.tls.own.is_none())?).ok()
     }
 
     /// A hang, once the target has been busy for too long. `since` is its processor time when it last rested or `spoke`.

@@ -12,12 +12,14 @@ use midfuzz_core::case::Series;
 use midfuzz_core::script::Drive;
 use midfuzz_reports::{RunInfo, Store};
 use midfuzz_testlogic::{Options, Plan};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 /// After Ctrl-C, how long the worker gets to close its books, beyond the wait for late failures.
 const PARTING: Duration = Duration::from_secs(10);
+const AUTHORITY: &str = "ca.pem";
 
 /// Of what decides how a stored connection is read. A proxy has no plan, and its recordings grow.
 pub(super) fn fingerprint(setup: &Setup) -> Result<String, Failure> {
@@ -46,9 +48,12 @@ pub(super) fn carry_out(
         findings: ledger.findings().to_vec(),
     };
     let (mut progress, mut setup) = (Progress::new(campaign, &ledger), setup.clone());
-    let mut end = attend(&crew, campaign, orders, &format!("changing {percent}% of the messages"), |reply| {
+    let end = attend(&crew, campaign, orders, |reply| {
         match reply {
-            Some(Reply::Listening(..)) => ledger.started = Instant::now(),
+            Some(Reply::Listening(at, authority)) => {
+                ledger.started = Instant::now();
+                announce(at, authority, ledger.store.dir(), &format!("changing {percent}% of the messages"))?;
+            }
             Some(Reply::Kept(kept)) => setup.add(*kept, &mut ledger.store)?,
             Some(Reply::Results(results)) => {
                 ledger.enter(results).iter().for_each(|finding| progress.announce(finding))
@@ -60,9 +65,6 @@ pub(super) fn carry_out(
         progress.show(&ledger);
         ledger.commit_if_due()
     })?;
-    if matches!(end, End::Finished(BOUND)) && campaign.cases.is_none_or(|bound| ledger.cases < bound) {
-        end = End::Stopped("the run folder is full; start another".into());
-    }
     drop((crew, progress));
     super::conclude(ledger, end, &setup, &setup.scripts(), json)
 }
@@ -71,42 +73,63 @@ pub(super) fn carry_out(
 pub(crate) fn record(setup: &Setup, crew: &Crew, dir: &Path) -> Result<Vec<String>, Failure> {
     let (campaign, mut names) = (&setup.campaign, Vec::new());
     let orders = Orders { record: true, room: campaign.cases, ..Orders::default() };
-    let end = attend(crew, campaign, orders, "recording", |reply| {
-        if let Some(Reply::Kept(kept)) = reply {
-            let Kept { recording, .. } = *kept;
-            if names.is_empty() {
+    let end = attend(crew, campaign, orders, |reply| {
+        match reply {
+            Some(Reply::Listening(at, authority)) => {
                 midfuzz_reports::write_recordings(dir, &[])?;
+                announce(at, authority, dir, "recording")?;
             }
-            midfuzz_reports::add_recording(dir, names.len(), &recording)?;
-            say(&format!("saved {}", recording.name));
-            names.push(recording.name);
+            Some(Reply::Kept(kept)) => {
+                let Kept { recording, .. } = *kept;
+                midfuzz_reports::add_recording(dir, names.len(), &recording)?;
+                say(&format!("saved {}", recording.name));
+                names.push(recording.name);
+            }
+            _ => {}
         }
         Ok(())
     })?;
+    if names.is_empty() {
+        // So that the same command can be given again. Only what is empty goes.
+        _ = std::fs::remove_file(dir.join(AUTHORITY));
+        _ = std::fs::remove_dir(dir.join("recordings")).and_then(|()| std::fs::remove_dir(dir));
+    }
     match end {
         End::Stopped(why) => Err(Failure::Start(why)),
         _ if names.is_empty() => Err(Failure::Start("no conversation passed, so nothing was recorded".into())),
-        End::Finished(BOUND) if campaign.cases != Some(names.len() as u64) => {
-            say("warning: the folder is full, so the recording ends here");
-            Ok(names)
-        }
         _ => Ok(names),
     }
 }
 
-const BOUND: &str = "the number of cases was reached";
+/// Says where the proxy listens, once the certificate that its clients must trust is in `dir`.
+fn announce(at: SocketAddr, authority: Option<String>, dir: &Path, doing: &str) -> Result<(), Failure> {
+    if let Some(authority) = authority {
+        let path = dir.join(AUTHORITY);
+        // A folder made elsewhere may hold a link by that name.
+        _ = std::fs::remove_file(&path);
+        super::write(&path, &authority)?;
+        say(&format!("TLS clients must trust {}", path.display()));
+    }
+    if !at.ip().to_canonical().is_loopback() {
+        say("warning: whoever can reach this address can reach the server behind it");
+    }
+    say(&format!("listening on {at}, {doing}; Ctrl-C ends it"));
+    Ok(())
+}
 
 /// Gives `take` each reply, and `None` now and then, until the proxy has ended.
 fn attend(
     crew: &Crew,
     campaign: &Campaign,
     orders: Orders,
-    doing: &str,
     mut take: impl FnMut(Option<Reply>) -> Result<(), Failure>,
 ) -> Result<End, Failure> {
     crew.tell(0, &Request::Stand(orders));
     let (mut started, mut end, mut interrupted) = (None::<Instant>, None, None);
     loop {
+        if started.is_none() && crew.is_interrupted() {
+            return Ok(End::Interrupted);
+        }
         let is_late = started.zip(campaign.time).is_some_and(|(started, time)| started.elapsed() >= time);
         if end.is_none() && (is_late || crew.is_interrupted()) {
             crew.tell(0, &Request::Stop);
@@ -124,22 +147,13 @@ fn attend(
         }
         let reply = crew.poll().map(|(_, reply)| reply);
         match &reply {
-            Some(Reply::Done) => return Ok(end.unwrap_or(End::Finished(BOUND))),
+            Some(Reply::Done) => return Ok(end.unwrap_or(End::Finished("the number of cases was reached"))),
             Some(Reply::Broken(why) | Reply::TargetLost(why)) if started.is_none() => {
                 return Err(Failure::Start(why.clone()));
             }
             Some(Reply::Broken(why) | Reply::TargetLost(why)) => return Ok(End::Stopped(why.clone())),
             Some(Reply::Note(note)) => say(&format!("warning: {note}")),
-            Some(Reply::Listening(at, authority)) => {
-                started = Some(Instant::now());
-                if !at.ip().to_canonical().is_loopback() {
-                    say("warning: whoever can reach this address can reach the server behind it");
-                }
-                if let Some(authority) = authority {
-                    say(&format!("while this runs, TLS clients must trust {}", authority.display()));
-                }
-                say(&format!("listening on {at}, {doing}; Ctrl-C ends it"));
-            }
+            Some(Reply::Listening(..)) => started = Some(Instant::now()),
             _ => {}
         }
         take(reply)?;

@@ -6,11 +6,13 @@
 
 mod blame;
 mod fuzzer;
+mod jury;
 mod leaks;
 mod prove;
 mod skip;
 mod trial;
 
 pub(crate) use fuzzer::{Fuzzer, Ticket};
+pub(crate) use jury::{Conviction, Jury};
 pub(crate) use prove::prove;
 pub(crate) use trial::try_again;

@@ -73,7 +73,7 @@ pub(crate) enum Reply {
     /// Any number of these come before the `Done` of a request that runs cases.
     Results(Results),
     /// A standing proxy gives these three too. With its address comes the certificate that clients must trust.
-    Listening(std::net::SocketAddr, Option<std::path::PathBuf>),
+    Listening(std::net::SocketAddr, Option<String>),
     Kept(Box<Kept>),
     Note(String),
     Done,

@@ -274,3 +274,19 @@ fn a_proxy_that_cannot_work_says_why() {
     bench.run(&format!("--listen {}", taken.local_addr().unwrap().port())).exits(3).says(&["cannot listen"]);
     assert!(!bench.path("run").exists());
 }
+
+#[test]
+fn a_fault_behind_datagrams_is_found_and_replayed() {
+    let keys =
+        json!({"target": daemon("faults", &["udp"]), "connect": "udp://127.0.0.1:{port}", "tests": words("number")});
+    let bench = Bench::new(keys);
+    let (proxy, at) = stand(&bench, "run", "run", "--share 100%");
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    socket.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
+    wait_until("the fault is found", || {
+        _ = socket.send_to(b"SHARE 4\r\n", at).and_then(|_| socket.recv(&mut [0; 64]));
+        bench.read("said").contains("found F1")
+    });
+    assert!(proxy.interrupt().exits(1).json()["findings"][0]["title"].as_str().unwrap().contains("SIGFPE"));
+    bench.replays("F1");
+}

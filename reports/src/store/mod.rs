@@ -10,7 +10,7 @@ mod summary;
 
 pub use cases::{Filter, VerdictKind};
 pub use error::StoreError;
-pub use recordings::{read_recordings, write_recordings};
+pub use recordings::{add_recording, read_recordings, write_recordings};
 pub use summary::{FindingSummary, Reason, Summary};
 
 pub(crate) use cases::Aim;
@@ -139,9 +139,11 @@ impl Store {
     }
 
     pub fn inputs(&self) -> Result<Inputs, StoreError> {
-        let recordings = recordings::read(&self.dir.join(recordings::FOLDER))?;
+        // A file that is being added comes before its count, so the count is read first.
+        let expected = self.read(recording_count)?;
+        let mut recordings = recordings::read(&self.dir.join(recordings::FOLDER))?;
+        recordings.truncate(expected);
         self.read(|db| {
-            let expected: usize = db.query_row("SELECT recordings FROM run", [], |row| row.get(0))?;
             if recordings.len() != expected {
                 let found = recordings.len();
                 return Err(Fault::Damaged(format!("the run had {expected} recordings, and {found} are there")));
@@ -149,6 +151,16 @@ impl Store {
             let mut select = db.prepare("SELECT name, text FROM documents")?;
             let documents = select.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?;
             Ok(Inputs { recordings, documents })
+        })
+    }
+
+    /// Adds a recording after those that the run has, and with it a document.
+    pub fn add_recording(&mut self, recording: &Recording, document: (&str, &str)) -> Result<(), StoreError> {
+        let (dir, count) = (self.dir.clone(), self.write(|_, _| Ok(())).and_then(|()| self.read(recording_count))?);
+        add_recording(&dir, count, recording)?;
+        self.write(|db, _| {
+            db.execute("UPDATE run SET recordings = ?", [count + 1])?;
+            Ok(db.execute("INSERT OR REPLACE INTO documents VALUES (?, ?)", document).map(drop)?)
         })
     }
 
@@ -245,6 +257,10 @@ impl std::fmt::Debug for Store {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.debug_struct("Store").field("dir", &self.dir).field("writing", &self.writer.is_some()).finish()
     }
+}
+
+fn recording_count(db: &Connection) -> Result<usize, Fault> {
+    Ok(db.query_row("SELECT recordings FROM run", [], |row| row.get(0))?)
 }
 
 fn info(db: &Connection) -> Result<RunInfo, Fault> {

@@ -40,14 +40,31 @@ pub(super) fn write(dir: &Path, recordings: &[Recording]) -> Result<(), Fault> {
     folder::remove_if_there(&unfinished)?;
     fs::create_dir(&unfinished)?;
     for (at, recording) in recordings.iter().enumerate() {
-        let mut json = serde_json::to_vec_pretty(&Versioned { version: VERSION, recording })?;
-        json.push(b'\n');
-        let mut file = File::create(unfinished.join(format!("{:03}.json", at + 1)))?;
-        file.write_all(&json)?;
-        file.sync_all()?;
+        write_one(&unfinished.join(file_name(at)), recording)?;
     }
     File::open(&unfinished)?.sync_all()?;
     Ok(fs::rename(unfinished, dir.join(FOLDER))?)
+}
+
+/// Adds a recording to a folder that has `at` of them. It appears whole or not at all.
+pub fn add_recording(dir: &Path, at: usize, recording: &Recording) -> Result<(), StoreError> {
+    let folder = dir.join(FOLDER);
+    write_one(&folder.join(".new"), recording).at(dir)?;
+    fs::rename(folder.join(".new"), folder.join(file_name(at))).at(dir)?;
+    File::open(folder).and_then(|folder| folder.sync_all()).at(dir)
+}
+
+fn file_name(at: usize) -> String {
+    format!("{:03}.json", at + 1)
+}
+
+fn write_one(path: &Path, recording: &Recording) -> Result<(), Fault> {
+    let mut json = serde_json::to_vec_pretty(&Versioned { version: VERSION, recording })?;
+    json.push(b'\n');
+    folder::remove_if_there(path)?;
+    let mut file = File::create_new(path)?;
+    file.write_all(&json)?;
+    Ok(file.sync_all()?)
 }
 
 /// The recordings of a run or of `midfuzz record`, in order. `dir` may also be their `recordings` folder itself.
