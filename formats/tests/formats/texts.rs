@@ -2,6 +2,7 @@
 
 use crate::documents::{JSON, XML};
 use crate::talk::Talk;
+use midfuzz_core::Name;
 use midfuzz_core::Side::{self, Client, Server};
 use midfuzz_core::codec::{Codec, Layout, Parsed};
 use midfuzz_core::field::Shape;
@@ -10,7 +11,9 @@ use midfuzz_core::tree::{Hold, Message, Node};
 use midfuzz_formats::Format;
 use std::collections::HashSet;
 
-const CONVERSATIONS: [(&str, &[(Side, &[u8])]); 7] = [
+type Said = (Side, &'static [u8]);
+
+const CONVERSATIONS: [(&str, &[Said]); 7] = [
     ("http", &[
         (Client, b"POST /a/b?c=1&d HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\nContent-Length: 7\r\n\r\n{\"a\":1}"),
         (Server, b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2;a=b\r\nhi\r\n1\r\n\0\r\n0\r\nA: b\r\n\r\n"),
@@ -28,7 +31,7 @@ const CONVERSATIONS: [(&str, &[(Side, &[u8])]); 7] = [
 /// For each format, some messages and what building each branch, optional and item once leads to. A branch that the
 /// state of the connection rules out cannot be built; whatever can be must parse as one whole message.
 pub(crate) fn samples() -> Vec<(Format, Vec<Message>)> {
-    let of = |(spec, said): (&str, &[(Side, &[u8])])| {
+    let of = |(spec, said): (&str, &[Said])| {
         let mut talk = Talk::new(spec);
         let mut all: Vec<_> = said.iter().flat_map(|(from, bytes)| talk.all(*from, bytes)).collect();
         let (format, recorded, mut seen, mut next) = (talk.format, all.len(), HashSet::new(), 0);
@@ -55,7 +58,7 @@ pub(crate) fn samples() -> Vec<(Format, Vec<Message>)> {
     CONVERSATIONS.map(of).into()
 }
 
-fn branches(node: &Node) -> Vec<Option<midfuzz_core::Name>> {
+fn branches(node: &Node) -> Vec<Option<Name>> {
     match &node.field.shape {
         Shape::Choice(branches) => branches.iter().map(|branch| Some(branch.name.clone())).collect(),
         Shape::Optional | Shape::Repeat => vec![None],
@@ -74,7 +77,11 @@ pub(crate) fn has_no_end(message: &Message) -> bool {
         message.tree.walk(&mut |path, _| found |= path.ends_like(typed));
         found
     };
-    &*message.name == "space" || has("epilog.items.space") || (has("content.body") && !has("content_length"))
+    let is_number = |name| message.tree.get(&format!("value.{name}").parse().unwrap()).is_some();
+    ["integer", "real", "long_number"].into_iter().any(is_number)
+        || &*message.name == "space"
+        || has("epilog.items.space")
+        || (has("content.body") && !has("content_length"))
 }
 
 /// What a length or count holds on the wire, and what it should hold. `None` where an edit has doubled a field, and
