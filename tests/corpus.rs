@@ -46,7 +46,7 @@ fn protocol(file: &Path) -> (&'static str, &'static [&'static str]) {
         "modbus" => ("modbus", &["mbtcp.trans_id"]),
         "mqtt" => ("mqtt", &["mqtt.msgtype"]),
         "redis" => ("resp", &[]),
-        "smtp" => ("smtp", &["smtp.req.command", "smtp.response.code", "smtp.eom"]),
+        "smtp" => ("smtp", &["smtp.response.code"]),
         _ => panic!("{name} does not start with the name of a protocol"),
     }
 }
@@ -61,8 +61,9 @@ fn every_capture_parses_whole_into_as_many_messages_as_wireshark_finds() {
         // Wireshark lists each packet of FTP's data channel, and midfuzz the whole transfer, so their bytes are compared.
         if format == "ftp" {
             let further = messages.iter().filter(|message| message["channel"] != 0);
-            let ends = tshark(&file, &["-Y", "ftp-data && tcp.flags.fin == 0"], &["tcp.nxtseq"]);
-            let sent = ends.iter().map(|end| end.parse::<u64>().unwrap() - 1).max();
+            let ends = tshark(&file, &["-Y", "tcp.flags.fin == 1 && !(tcp.port == 21)"], &["tcp.nxtseq"]);
+            // Sequence numbers start at 1, and the FIN takes one.
+            let sent = ends.iter().map(|end| end.parse::<u64>().unwrap() - 2).max();
             assert_eq!(further.map(|message| message["size"].as_u64()).max().flatten(), sent);
         }
         messages.retain(|message| message["channel"] == 0);
@@ -70,6 +71,13 @@ fn every_capture_parses_whole_into_as_many_messages_as_wireshark_finds() {
             // Wireshark lists the elements of an array with no mark of where it ends. In a session with no pipelining,
             // each segment that is pushed ends one message.
             "resp" => tshark(&file, &["-Y", "tcp.len > 0 && tcp.flags.push == 1"], &["frame.number"]),
+            // Wireshark misses the end of a mail whose lines end in a bare LF, and takes the commands after it for more
+            // mail. It does find the replies, each of which but the greeting answers one message of the client's.
+            "smtp" => {
+                let replies = tshark(&file, &[], fields);
+                assert_eq!(messages.iter().filter(|message| message["sender"] == "server").count(), replies.len());
+                [&replies[..], &replies[1..]].concat()
+            }
             _ => tshark(&file, &["-Y", "!icmp", "-d", "tcp.port==8000,http"], fields),
         };
         if messages.len() != expected.len() {

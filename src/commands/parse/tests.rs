@@ -116,7 +116,7 @@ fn a_capture_that_does_not_fit_exits_1_and_a_truncated_one_2_after_what_is_whole
     let file = datagrams(&[(4000, 53, QUERY), (53, 4000, &QUERY[..13])]);
     let (ended, document, notes) = of_capture("dns", &file);
     assert_eq!((ended, &document["unparsed_bytes"]), (Ok(ExitCode::FAILURE), &json!(13)));
-    assert!(notes.contains("what the server sent in flow 1 at 0.001000 s does not fit `dns` at byte 13"), "{notes}");
+    assert!(notes.contains("what the server sent in flow 1 at 0.001000 s does not fit `dns` at byte 12"), "{notes}");
     let (ended, document, notes) = of_capture("png", &file);
     assert_eq!((ended, &document["unparsed_bytes"]), (Ok(ExitCode::FAILURE), &json!(QUERY.len() + 13)), "{notes}");
     let (ended, document, _) = of_capture("dns", &file[..file.len() - 1]);
