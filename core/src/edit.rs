@@ -2,7 +2,7 @@
 
 use crate::Bytes;
 use crate::case::{Blob, Change, Edit};
-use crate::codec::{Codec, EditError, Encoded, Layout, MAX_MESSAGE};
+use crate::codec::{Codec, EditError, Encoded, Layout, MAX_MESSAGE, Parsed};
 use crate::field::{Role, Shape};
 use crate::path::Path;
 use crate::tree::{Hold, Message, Node, Value};
@@ -27,6 +27,18 @@ pub fn apply(codec: &dyn Codec, message: &Message, edits: &[&Edit]) -> Result<(M
         }
     }
     Ok((message, encoded))
+}
+
+/// The messages that the target would read in the edited bytes of `like`, for as long as they fit the format.
+pub fn reread<'a>(codec: &'a dyn Codec, like: &Message, mut bytes: Bytes) -> impl Iterator<Item = Message> + use<'a> {
+    let (mut variables, from) = (like.variables.clone(), like.from);
+    std::iter::from_fn(move || match (!bytes.is_empty()).then(|| codec.parse(&mut variables, from, &bytes, true))? {
+        Parsed::Message { message, used } => {
+            bytes = bytes.slice(used..);
+            Some(message)
+        }
+        _ => None,
+    })
 }
 
 /// As [`Codec::encode`], for unparsed messages too.

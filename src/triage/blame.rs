@@ -4,10 +4,12 @@ use super::fuzzer::Fuzzer;
 use super::trial::{Trial, linger_for};
 use crate::rig::{Result, Rig};
 use midfuzz_core::case::Case;
+use midfuzz_core::edit::reread;
 use midfuzz_core::finding::{Finding, Kind, Symptom};
 use midfuzz_core::outcome::Outcome;
 use midfuzz_core::path::Path;
-use midfuzz_targets::Usage;
+use midfuzz_core::script::Sent;
+use midfuzz_targets::{Exit, Usage};
 use std::time::{Duration, Instant};
 
 /// How often a case is tried alone before the history is searched.
@@ -55,6 +57,14 @@ impl Known {
 
 fn sites(case: &Case) -> impl Iterator<Item = (usize, usize, Path)> {
     case.edits.iter().map(|edit| (case.conversation, edit.step, edit.path.clone()))
+}
+
+/// Whether the target ended with status 0 on a message that the format marks destructive, such as `SHUTDOWN`.
+pub(super) fn was_told_to_stop(rig: &Rig, outcome: &Outcome) -> bool {
+    let script = &rig.parts[outcome.case.conversation].script;
+    let orders_it = |sent: Sent| reread(&*script.codec, &sent.original, sent.bytes).any(|message| message.destructive);
+    outcome.verdict.symptom().is_some_and(|symptom| symptom.cause == Exit::Code(0).to_string())
+        && script.render(&outcome.case, &outcome.differences).is_ok_and(|sent| sent.into_iter().any(orders_it))
 }
 
 /// A failure that was seen once, and not again in `tries`.

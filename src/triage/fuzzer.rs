@@ -1,6 +1,6 @@
 //! Runs cases one after another on a long-lived target, and keeps the history that triage needs when it fails.
 
-use super::blame::{Blame, Known};
+use super::blame::{Blame, Known, was_told_to_stop};
 use super::skip::Skipper;
 use crate::rig::{Halt, Result, Rig};
 use crate::worker::{Judged, Results};
@@ -172,9 +172,8 @@ impl<'a> Fuzzer<'a> {
     }
 
     fn keep_unwatched(&mut self, rig: &Rig, history: VecDeque<(Ticket, Instant)>) {
-        let Some(&(_, end)) = history.back().filter(|_| rig.parts.iter().all(|part| !part.baseline.restarts)) else {
-            return;
-        };
+        let lingers = rig.style != crate::campaign::Style::Hooked && rig.parts.iter().all(|part| !part.baseline.restarts);
+        let Some(&(_, end)) = history.back().filter(|_| lingers) else { return };
         let recent = history.into_iter().filter(|(_, at)| end - *at < rig.campaign.timeouts.settle);
         let room = LIFETIME.saturating_sub(self.unwatched.len());
         self.unwatched.extend(recent.map(|(ticket, _)| ticket).take(room));
@@ -186,6 +185,13 @@ impl<'a> Fuzzer<'a> {
         let mut history = std::mem::take(&mut self.history);
         let last = history.len().saturating_sub(1);
         let culprit = match blame {
+            Ok(Some(Blame { at, outcome, .. })) if was_told_to_stop(rig, &outcome) => {
+                self.post(
+                    Outcome { verdict: Verdict::Pass, ..outcome },
+                    if at == last { visit } else { Visit::Again },
+                )?;
+                Some(at)
+            }
             Ok(Some(Blame { at, outcome, finding })) => {
                 self.convict(rig, outcome, finding, if at == last { visit } else { Visit::Again })?;
                 Some(at)

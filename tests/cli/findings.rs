@@ -108,3 +108,17 @@ fn replay_hands_gdb_the_target_at_its_fault() {
     assert!(shown.contains("in seek_to (") && shown.contains("$1 = 7777"), "{ran}");
     bench.leaves_no_process();
 }
+
+#[test]
+fn a_daemon_that_exits_because_it_is_told_to_is_no_finding() {
+    let bench = Bench::new(json!({
+        "target": "redis-server --port {port} --bind 127.0.0.1 --save '' --dir {dir}",
+        "client": "redis-cli -p {port} ping",
+        "format": "resp",
+        "dictionary": ["SHUTDOWN"],
+        "tests": [{"algorithms": ["dictionary"]}],
+    }));
+    let [] = bench.run("").finds();
+    let shutdown = midfuzz_core::case::Change::Bytes(midfuzz_core::case::Blob::of("SHUTDOWN"));
+    assert!(bench.outcomes("run").iter().any(|outcome| outcome.case.edits[0].change == shutdown));
+}

@@ -4,11 +4,10 @@ use super::announce::names_another_host;
 use super::lane::Slot;
 use super::{Command, Exchange, Shortfall};
 use crate::case::Edit;
-use crate::codec::{Codec, Parsed};
+use crate::codec::Codec;
 use crate::outcome::{Difference, Happened};
 use crate::tree::Message;
 use crate::{Bytes, edit};
-use bytes::Buf;
 
 impl Exchange<'_> {
     /// `message` and `bytes` are what the peer says at `step`, before any edit.
@@ -49,19 +48,9 @@ impl Exchange<'_> {
 }
 
 /// What the target would read in these bytes that it must be spared, and that `like` was not.
-pub(super) fn harm(codec: &dyn Codec, like: &Message, mut bytes: Bytes) -> Option<&'static str> {
-    let mut variables = like.variables.clone();
-    while !bytes.is_empty() {
-        match codec.parse(&mut variables, like.from, &bytes, true) {
-            Parsed::Message { message, .. } if message.destructive && !like.destructive => {
-                return Some("a destructive message");
-            }
-            Parsed::Message { message, .. } if names_another_host(&message) => {
-                return Some("a message that names another host");
-            }
-            Parsed::Message { used, .. } => bytes.advance(used),
-            _ => break,
-        }
-    }
-    None
+pub(super) fn harm(codec: &dyn Codec, like: &Message, bytes: Bytes) -> Option<&'static str> {
+    edit::reread(codec, like, bytes).find_map(|message| match message.destructive && message.name != like.name {
+        true => Some("a destructive message"),
+        false => names_another_host(&message).then_some("a message that names another host"),
+    })
 }
