@@ -143,7 +143,7 @@ fn an_attached_line_gets_its_modes_and_no_stale_bytes() {
     let modes = tcgetattr(&pty.slave).unwrap();
     assert!(cfgetospeed(&modes) == BaudRate::B9600 && modes.control_flags.contains(ControlFlags::CSTOPB));
 
-    File::from(pty.slave).write_all(b"leaves an answer on the line\n").unwrap();
+    File::from(pty.slave.try_clone().unwrap()).write_all(b"leaves an answer on the line\n").unwrap();
     bench.midfuzz("record campaign.yaml --out recorded").exits(0);
     let recorded = format!("{:?}", midfuzz_reports::read_recordings(&bench.path("recorded")).unwrap());
     assert!(recorded.contains("OK") && !recorded.contains("STALE"), "{recorded}");
