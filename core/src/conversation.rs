@@ -63,6 +63,11 @@ impl Step {
     }
 }
 
+/// A hook's message is the length of its name in one byte, the name, the size of its content in four, and the content.
+pub fn hook_name(message: &[u8]) -> &[u8] {
+    message.split_first().and_then(|(&length, rest)| rest.get(..length.into())).unwrap_or_default()
+}
+
 pub(crate) struct Lane<'a> {
     pub(crate) framer: Framer,
     tracker: Option<Box<dyn Tracker + 'a>>,
@@ -75,7 +80,22 @@ impl Conversation {
     pub fn frame(recording: &Recording, codec: &dyn Codec, chart: Option<&dyn Chart>) -> Conversation {
         let mut conversation = Conversation { name: recording.name.clone(), target: recording.target, steps: vec![] };
         let mut lanes: Vec<Lane> = Vec::new();
-        recording.events.iter().for_each(|event| conversation.take(&mut lanes, event, codec, chart));
+        // A target may answer a message before it has all of it. Replay sends messages whole, so the answer goes after.
+        let (peer, mut early) = (recording.target.other(), Vec::<&Captured>::new());
+        for event in &recording.events {
+            let before = conversation.steps.len();
+            if event.by != peer && lanes.get(event.channel).is_some_and(|lane| lane.framer.is_midway(codec, peer)) {
+                early.push(event);
+                continue;
+            }
+            conversation.take(&mut lanes, event, codec, chart);
+            if conversation.steps.len() > before {
+                for answer in early.extract_if(.., |answer| answer.channel == event.channel) {
+                    conversation.take(&mut lanes, answer, codec, chart);
+                }
+            }
+        }
+        early.into_iter().for_each(|answer| conversation.take(&mut lanes, answer, codec, chart));
         conversation.flush(&mut lanes, recording.events.last().map_or(0, |event| event.micros), codec);
         conversation
     }
@@ -156,6 +176,18 @@ impl Conversation {
 
     pub fn said(&self, step: usize) -> Option<&Said> {
         self.steps.get(step)?.said()
+    }
+
+    /// Whether the channel carries hooks. If there is one that does, it is the first to open.
+    pub fn is_hooked(&self, channel: usize) -> bool {
+        let opens = |step: &Step| matches!(step.action, Action::Open { endpoint: crate::codec::HOOKS, .. });
+        self.steps.first().is_some_and(|step| step.channel == channel && opens(step))
+    }
+
+    /// The name of the hook whose message this step is.
+    pub fn hook_at(&self, step: usize) -> Option<&[u8]> {
+        let step = self.steps.get(step).filter(|step| step.by != self.target && self.is_hooked(step.channel))?;
+        Some(hook_name(&step.said()?.bytes))
     }
 
     /// The field or step that an edit names: `CONNECT.client_id`.

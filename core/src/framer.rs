@@ -56,6 +56,14 @@ impl Framer {
         self.buffers[from as usize].bytes.clone()
     }
 
+    /// Whether this side has begun a message that needs more bytes, even were its sender to stop here.
+    pub(crate) fn is_midway(&self, codec: &dyn Codec, from: Side) -> bool {
+        let buffer = &self.buffers[from as usize];
+        let fits =
+            || matches!(codec.parse(&mut self.variables.clone(), from, &buffer.bytes, true), Parsed::Message { .. });
+        !buffer.bytes.is_empty() && !buffer.unfit && !fits()
+    }
+
     /// Whether the pending bytes are known to fit no message.
     pub(crate) fn is_unfit(&self, from: Side) -> bool {
         self.buffers[from as usize].unfit

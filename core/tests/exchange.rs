@@ -111,6 +111,14 @@ fn the_steps_are_the_same_however_the_bytes_were_read() {
 }
 
 #[test]
+fn an_answer_that_comes_before_its_message_is_whole_is_placed_after_it() {
+    let script =
+        script_of([(Side::Client, "PUT a".into()), (Side::Server, "OK\n".into()), (Side::Client, "bc\n".into())]);
+    let names: Vec<_> = script.conversation.steps.iter().filter_map(|step| Some(&*step.said()?.message.name)).collect();
+    assert_eq!(names, ["PUT", "OK"]);
+}
+
+#[test]
 fn replay_waits_for_each_reply_then_edits_then_half_closes() {
     let (script, edits) = (script(), set(3, "x"));
     let mut exchange = Exchange::new(&script, &edits, Drive::Replay, false);
