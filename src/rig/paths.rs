@@ -96,7 +96,7 @@ impl Rig {
                 (Activity::Sleeping, Some((since, _))) if since.elapsed() >= SETTING_UP => return Ok(()),
                 (_, Some((_, cpu))) if self.supervisor.cpu_time(tree) >= cpu + SETTING_UP => return Ok(()),
                 _ if Instant::now() >= deadline => break "is running, but was not ready within `timeouts.start` on",
-                _ => _ = self.supervisor.wait(Instant::now() + NAP * 5),
+                _ => self.supervisor.wait(Instant::now() + NAP * 5),
             }
         };
         let (address, output) = (&self.endpoints[0], self.supervisor.output(tree));
