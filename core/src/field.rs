@@ -101,6 +101,11 @@ pub enum Role {
     PortLow,
     /// Data that names the host of such a port, or a part of it.
     Host,
+    /// No case is planned for it, or for anything in it.
+    Kept,
+    /// It is laid out as memory is: values in it change, but no field moves or changes a size that the format fixes.
+    /// A repeat with this role keeps its number of items, and a choice its branch.
+    Rigid,
 }
 
 impl Role {

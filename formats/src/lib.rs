@@ -3,6 +3,7 @@
 
 mod builtin;
 mod codec;
+pub mod hooks;
 mod mfdl;
 pub mod show;
 

@@ -340,6 +340,9 @@ fn roles(ops: &[Op]) -> Vec<Role> {
                 if roles[id] == Role::Data && ops[id].element.role.is_none() { Role::Selector } else { roles[id] };
         }
     }
+    for (role, op) in roles.iter_mut().zip(ops) {
+        *role = op.element.role.filter(|role| matches!(role, Role::Kept | Role::Rigid)).unwrap_or(*role);
+    }
     roles
 }
 

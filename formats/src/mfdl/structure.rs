@@ -5,6 +5,7 @@ use super::xml::{Attribute, Place, Tag};
 use crate::LoadError;
 use crate::codec::transform::CODINGS;
 use midfuzz_core::Name;
+use midfuzz_core::field::Role;
 use midfuzz_core::format::{Coding, Element, ElementId, Expr, Extent, GroupId, Kind, Model, Repeat};
 use midfuzz_core::text::{SourceError, suggest};
 use midfuzz_core::tree::Value;
@@ -271,7 +272,7 @@ impl<'x> Loader<'x> {
             }
             let help = "`inline` puts the fields of a plain <struct> here, and takes only `type`";
             origin.refuse(
-                &["if", "when", "destructive", "names-message", "eager", "size", "prefix", "until", "pattern"],
+                &["if", "when", "destructive", "edit", "names-message", "eager", "size", "prefix", "until", "pattern"],
                 help,
             )?;
             self.inlined += 1;
@@ -352,6 +353,13 @@ impl<'x> Loader<'x> {
         }
         if element.kind.group().is_none() && tag.name != "set" {
             self.finish_leaf(&origin, &mut element)?;
+        }
+        if let Some(given) = origin.get("edit") {
+            origin.refuse(&["role"], "a field has either a `role` or an `edit`")?;
+            element.role = Some(given.one_of(&[("never", Role::Kept), ("values", Role::Rigid)])?);
+            if element.role == Some(Role::Rigid) && element.kind.group().is_none() {
+                return Err(given.place.error("only a container has values in it", "put this on the struct around it"));
+            }
         }
         if alone && !ids.is_empty() {
             element.name = "value".into();

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 
 pub(super) const FIELDS: &str =
     "int varint number float bytes string checksum padding struct repeat optional choice transform use";
-const EVERY_FIELD: &str = "name if when destructive";
+const EVERY_FIELD: &str = "name if when destructive edit";
 
 /// An element, the attributes that it has beside those of every field, and what it holds. `*` is any field.
 const ELEMENTS: [(&str, &str, &str); 21] = [

@@ -86,6 +86,9 @@ impl<'a> Sieve<'a> {
         if edits.is_empty() || edits.iter().any(|edit| is_destructive(place, &edit.change)) {
             return false;
         }
+        if place.rigid && !edits.iter().all(|edit| keeps_layout(place, &edit.change)) {
+            return false;
+        }
         let new = match edits {
             [edit] if edit.path == place.path => self.is_new(place, &edit.change),
             _ => self.at_site.insert(Effect::Other(digest(&edits))),
@@ -149,6 +152,24 @@ fn worthless(planned: &Planned, wire: &Prints) -> HashSet<Effect> {
         effects.extend([removed, Effect::Wire(Print::EMPTY)]);
     }
     effects
+}
+
+/// Whether a change leaves every field of a rigid container where the format has it.
+fn keeps_layout(place: &Place, change: &Change) -> bool {
+    let size = Text::any(&place.node).and_then(|text| text.shape.size);
+    let is_open = |node: &Node| node.field.role != Role::Rigid;
+    match change {
+        Change::Int(_) | Change::Float(_) | Change::Skew(_) => true,
+        Change::Bytes(blob) => size.is_none_or(|size| size == blob.len()),
+        Change::Splice { at, remove, insert } => {
+            size.is_none_or(|size| insert.len() == (*remove).min(size.saturating_sub(*at)))
+        }
+        Change::Build(_) => is_open(&place.node),
+        Change::Remove | Change::Repeat(_) | Change::Swap => {
+            place.parent.as_ref().is_some_and(|parent| parent.field.shape == Shape::Repeat && is_open(parent))
+        }
+        _ => false,
+    }
 }
 
 fn delimiter(node: &Node) -> Print {

@@ -25,6 +25,8 @@ pub(super) struct Place {
     pub(super) transform: Option<usize>,
     /// Only the most telling cases are planned.
     pub(super) brief: bool,
+    /// It is, or lies in, a container whose fields must stay in their places.
+    pub(super) rigid: bool,
     /// For a selector that could pick a destructive branch which is not allowed: the branches of that choice.
     pub(super) selects: Vec<Branch>,
     /// The same for all nodes whose paths differ only in their indexes.
@@ -52,6 +54,7 @@ pub(super) fn places(said: &Said, aims: &Aims, destructive: bool) -> Vec<Place> 
         position: 0,
         transform: None,
         brief: false,
+        rigid: false,
         selects: Vec::new(),
         likeness: 0,
     });
@@ -66,6 +69,11 @@ pub(super) fn places(said: &Said, aims: &Aims, destructive: bool) -> Vec<Place> 
 
 impl Walk<'_> {
     fn visit(&mut self, mut place: Place) {
+        if place.node.field.role == Role::Kept {
+            return;
+        }
+        place.rigid |= place.node.field.role == Role::Rigid;
+        let rigid = place.rigid;
         let parent = (!place.node.children().is_empty()).then(|| (Arc::new(place.node.clone()), place.path.clone()));
         let is_transform = matches!(place.node.field.shape, Shape::Transform(_));
         let (transform, likeness) = (is_transform.then_some(place.number).or(place.transform), place.likeness);
@@ -89,6 +97,7 @@ impl Walk<'_> {
                 position,
                 transform,
                 brief: false,
+                rigid,
                 selects: Vec::new(),
                 likeness: digest(&(likeness, child.name())),
             });
