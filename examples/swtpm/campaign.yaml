@@ -9,9 +9,3 @@ clients:
     run: tpm2_getrandom -T swtpm:host=127.0.0.1,port={port} --hex 8
   - name: read a register
     run: tpm2_pcrread -T swtpm:host=127.0.0.1,port={port} sha256:0
-
-# The control channel has commands that stop the TPM, as it is meant to. They pass through it unchanged.
-tests:
-  - message: GetRandom
-  - message: GetCapability
-  - message: PCR_Read
