@@ -1,11 +1,11 @@
 //! Conversations that come from files: samples and captures.
 
-use crate::campaign::{Scheme, Style};
+use crate::campaign::{Campaign, Style};
 use crate::failure::Failure;
 use crate::setup::Setup;
 use midfuzz_capturers::file;
 use midfuzz_core::codec::Framing;
-use midfuzz_core::recording::Recording;
+use midfuzz_core::recording::{Recording, Traffic};
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -34,7 +34,9 @@ pub(crate) fn load(setup: &Setup) -> Result<(Vec<Recording>, Vec<String>), Failu
         }
     }
     for path in &campaign.captures {
-        let (flows, more) = crate::capture::recordings(path, &setup.format, campaign.capture_port, campaign.side())?;
+        let (mut flows, more) =
+            crate::capture::recordings(path, &setup.format, campaign.capture_port, campaign.side())?;
+        warnings.extend(keep_carried(campaign, &mut flows)?);
         recordings.extend(flows);
         warnings.extend(more);
     }
@@ -45,6 +47,23 @@ pub(crate) fn load(setup: &Setup) -> Result<(Vec<Recording>, Vec<String>), Failu
         recording.name = name.unwrap_or_default();
     }
     Ok((recordings, warnings))
+}
+
+/// Leaves out datagrams for a target that takes a stream, and the reverse. Gives a warning if that is some of them,
+/// and fails if it is all.
+pub(crate) fn keep_carried(campaign: &Campaign, recordings: &mut Vec<Recording>) -> Result<Option<String>, Failure> {
+    let (address, all) = (&campaign.connect[0], recordings.len());
+    let Some(carried) = address.scheme.framing().filter(|_| campaign.style() != Style::Reader) else { return Ok(None) };
+    let differs = |what: &Traffic| matches!(what, Traffic::Open { endpoint: 0, framing } if *framing != carried);
+    let mut others = recordings.extract_if(.., |recording| recording.events.iter().any(|event| differs(&event.what)));
+    let Some(first) = others.next() else { return Ok(None) };
+    let (count, (kind, scheme)) =
+        (1 + others.count(), if carried == Framing::Stream { ("datagrams", "udp") } else { ("a stream", "tcp") });
+    let message = format!("`{}` is {kind}, which {address} does not carry", first.name);
+    if count == all {
+        return Err(campaign.fault("connect", 0, message, format!("give `--connect '{scheme}://127.0.0.1:{{port}}'`")));
+    }
+    Ok(Some(format!("{message}; {count} such conversations are left out")))
 }
 
 /// The file itself, or those in the folder that are not hidden, by name.
@@ -67,7 +86,7 @@ fn sample(setup: &Setup, path: &Path, content: midfuzz_core::Bytes) -> Recording
     let fits = |framing| setup.script(&as_one(framing)).conversation.sent().all(|(_, said)| said.unfit.is_none());
     let datagram = match setup.campaign.style() {
         Style::Reader => !fits(Framing::Stream) && fits(Framing::Datagram),
-        _ => setup.campaign.connect.iter().any(|address| address.scheme == Scheme::Udp),
+        _ => setup.campaign.connect[0].scheme.framing() == Some(Framing::Datagram),
     };
     as_one(if datagram { Framing::Datagram } else { Framing::Stream })
 }

@@ -2,6 +2,7 @@
 
 use crate::failure::Failure;
 use crate::rig::{Halt, Played, Rig};
+use crate::setup::Setup;
 use midfuzz_core::conversation::Action;
 use midfuzz_core::exchange::Shortfall;
 use midfuzz_core::finding::Symptom;
@@ -100,7 +101,8 @@ fn section(text: &mut String, heading: &str, body: &str) {
 
 /// A warning for each conversation with bytes that the format does not fit. If it fits nothing that a client sends,
 /// the user has the wrong format, and the run does not start.
-pub(crate) fn check_fit(format: &str, scripts: &[Script]) -> Result<Vec<String>, Failure> {
+pub(crate) fn check_fit(setup: &Setup, scripts: &[Script]) -> Result<Vec<String>, Failure> {
+    let (format, campaign) = (setup.format_name(), &setup.campaign);
     let first_unfit = |script: &Script| {
         let conversation = &script.conversation;
         let (at, said) = conversation.sent().chain(conversation.replies()).find(|(_, said)| said.unfit.is_some())?;
@@ -120,5 +122,8 @@ pub(crate) fn check_fit(format: &str, scripts: &[Script]) -> Result<Vec<String>,
     }
     let what = unfit.into_iter().next().unwrap_or_else(|| "the recordings hold no message for the target".into());
     let advice = "another format (`midfuzz format list`), `--format lines` for text, or `--format raw` for any bytes";
+    if campaign.clients.is_empty() && !campaign.samples.is_empty() {
+        return Err(Failure::Usage(format!("{what}\nno sample fits\ntry: {advice}")));
+    }
     Err(Failure::Start(format!("{what}\nnothing that the client sends fits\ntry: {advice}")))
 }

@@ -3,6 +3,7 @@
 use super::paths::{self, Modes};
 use super::places::{self, Placeholder, Places};
 use super::setting::{Origin, Result, Setting};
+use midfuzz_core::codec::Framing;
 use midfuzz_core::text::suggest;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -55,6 +56,17 @@ pub(crate) enum Port {
     Fixed(u16),
     /// One placeholder, with its braces.
     Template(String),
+}
+
+impl Scheme {
+    /// `None` where only the target's own socket can tell.
+    pub(crate) fn framing(self) -> Option<Framing> {
+        match self {
+            Scheme::Tcp | Scheme::Tls | Scheme::Stdio | Scheme::Serial => Some(Framing::Stream),
+            Scheme::Udp | Scheme::Unixgram => Some(Framing::Datagram),
+            Scheme::Unix => None,
+        }
+    }
 }
 
 impl Default for Address {

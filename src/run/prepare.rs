@@ -11,7 +11,7 @@ use midfuzz_core::script::Drive;
 /// Says what the host's limits cost, and gives it back as notes for the run.
 pub(crate) fn warn(setup: &Setup, crew: &Crew) -> Vec<String> {
     let mut notes = crew.warnings.clone();
-    if setup.campaign.format.is_none() {
+    if setup.campaign.format.is_none() && setup.campaign.style() != crate::campaign::Style::Hooked {
         notes.push("no format is given, so messages are mutated as raw bytes; see `midfuzz format list`".into());
     }
     notes.iter().for_each(|note| say(&format!("warning: {note}")));
@@ -28,7 +28,7 @@ pub(crate) fn record(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fail
         setup.recordings = midfuzz_reports::read_recordings(dir)?;
         let side = setup.campaign.side();
         let Some(other) = setup.recordings.iter().find(|recording| recording.target != side) else {
-            return Ok(Vec::new());
+            return Ok(crate::sources::keep_carried(&setup.campaign, &mut setup.recordings)?.into_iter().collect());
         };
         let message = format!("`{}` was recorded to test a {}, and the target is a {side}", other.name, other.target);
         return Err(setup.campaign.fault("recording", 0, message, format!("give `--role {}`", other.target)));
@@ -37,20 +37,27 @@ pub(crate) fn record(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fail
     setup.recordings = from_files;
     if setup.campaign.adopts() {
         let given = setup.scripts();
-        check_fit(setup.format.name(), &given)?;
+        check_fit(setup, &given)?;
         // A binding may be meant for a client's conversation alone, so one that fits none of these is no error yet.
         let bindings = crate::bindings::resolve(&setup.campaign, &conversations(&given));
         setup.recordings =
             recorded(Request::Adopt(setup.pack(), bindings.unwrap_or_else(|_| vec![Vec::new(); given.len()])))?;
-        warnings.extend(
-            given
-                .iter()
-                .zip(setup.scripts())
-                .filter_map(|(given, now)| departure(&given.conversation, &now.conversation)),
-        );
+        let departures = given.iter().zip(setup.scripts());
+        warnings.extend(few(departures.filter_map(|(given, now)| departure(&given.conversation, &now.conversation))));
     }
     setup.recordings.splice(..0, recorded(Request::Record)?);
     Ok(warnings)
+}
+
+/// The first few of many like warnings, and the number of the rest.
+fn few(warnings: impl IntoIterator<Item = String>) -> Vec<String> {
+    const SHOWN: usize = 3;
+    let mut warnings = warnings.into_iter();
+    let mut shown: Vec<String> = warnings.by_ref().take(SHOWN).collect();
+    shown.extend(
+        Some(warnings.count()).filter(|rest| *rest > 0).map(|rest| format!("and so on, in {rest} more conversations")),
+    );
+    shown
 }
 
 /// Where the target does not go along with a capture, if anywhere.
@@ -69,9 +76,14 @@ fn departure(given: &Conversation, now: &Conversation) -> Option<String> {
 pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Failure> {
     let mut notes = record(setup, crew)?;
     let scripts = setup.scripts();
-    notes.extend(check_fit(setup.format.name(), &scripts)?);
+    notes.extend(few(check_fit(setup, &scripts)?));
+    notes.extend(crate::hooked::unreached(setup, &conversations(&scripts)));
     for conversation in conversations(&scripts) {
-        if let Some((at, said)) = conversation.sent().find(|(_, said)| !said.charted && !said.message.is_unparsed()) {
+        // The chart that comes with a format knows nothing of hooks.
+        let mut uncharted = conversation.sent().filter(|(_, said)| !said.charted && !said.message.is_unparsed());
+        if let Some((at, said)) =
+            uncharted.find(|(at, _)| setup.campaign.statechart.is_some() || conversation.hook_at(*at).is_none())
+        {
             let (name, states) = (&said.message.name, said.states.join(", "));
             notes.push(format!(
                 "the statechart has no transition for {name} in {states} (step {} of `{}`)",

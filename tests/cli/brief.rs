@@ -70,11 +70,12 @@ fn a_sample_keeps_its_extension_and_a_folder_gives_each_file() {
 }
 
 #[test]
-fn a_missing_or_empty_sample_is_named() {
+fn a_missing_empty_or_foreign_sample_is_named() {
     let bench = bench(json!({"target": brief("", "read {file}")}));
     bench.write("empty", "");
     bench.run("--sample absent.txt").exits(2).says(&["absent.txt", "No such file"]);
     bench.run("--sample empty").exits(2).says(&["empty", "nothing to change"]);
+    bench.run("--sample sample.txt --format png").exits(2).says(&["sample.txt", "signature", "no sample fits"]);
     assert!(!bench.path("run").exists());
 }
 

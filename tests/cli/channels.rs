@@ -54,6 +54,7 @@ fn a_capture_is_replayed_to_the_target_and_finds_the_fault_again() {
     let capture = "first/findings/F1/exchange.pcapng";
     bench.amend(json!({"server": null, "role": "client", "captures": [capture]}));
     bench.run_into("second", "").exits(3).says(&["with nothing changed", "take_name"]);
+    bench.run_into("second", "--connect udp://127.0.0.1:{port}").exits(2).says(&["is a stream", "tcp://"]);
     bench.amend(json!({"target": brief("-DMENDED", "fetch {port}")}));
     let [] = bench.run_into("third", "").finds();
 }
