@@ -9,6 +9,8 @@ mod cli;
 mod commands;
 mod demo;
 mod failure;
+mod feedback;
+mod hooked;
 mod proxy;
 mod rig;
 mod run;

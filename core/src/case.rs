@@ -42,15 +42,18 @@ pub enum Series {
     Baseline,
     /// `L`: a connection that passed through a standing proxy.
     Passing,
+    /// `G`: built on a case that reached something new.
+    Guided,
 }
 
-const LETTERS: [(Series, &str); 7] = [
+const LETTERS: [(Series, &str); 8] = [
     (Series::Random, "R"),
     (Series::Reactive, "T"),
     (Series::Packed, "P"),
     (Series::Shrunk, "S"),
     (Series::Baseline, "B"),
     (Series::Passing, "L"),
+    (Series::Guided, "G"),
     (Series::Systematic, ""),
 ];
 

@@ -6,6 +6,7 @@ pub mod case;
 pub mod chart;
 pub mod codec;
 pub mod conversation;
+pub mod coverage;
 pub mod edit;
 pub mod exchange;
 pub mod field;

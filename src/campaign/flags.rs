@@ -58,6 +58,12 @@ pub(crate) struct Flags {
     /// The format of the messages; `midfuzz format list` names the built-in ones
     #[arg(long, value_name = "NAME|FILE[#ROOT]", help_heading = CONVERSATIONS)]
     pub(crate) format: Option<String>,
+    /// Use the program's hooks; FILE is a format for them, or a program or library that has them [default: if it has any]
+    #[arg(long, value_name = "FILE|off", num_args = 0.., default_missing_value = "on", help_heading = CONVERSATIONS)]
+    pub(crate) hooks: Vec<String>,
+    /// How a program with hooks and no client gets from case to case [default: auto]
+    #[arg(long, value_name = "auto|restart|fork|persistent", help_heading = CONVERSATIONS)]
+    pub(crate) hook_mode: Option<String>,
     /// The protocol's states
     #[arg(long, value_name = "NAME|FILE|none", help_heading = CONVERSATIONS)]
     pub(crate) statechart: Option<String>,
@@ -86,6 +92,9 @@ pub(crate) struct Flags {
     /// Grow up to N buffers in one case [default: 1]
     #[arg(long, value_name = "N", help_heading = TESTS)]
     pub(crate) pack: Option<String>,
+    /// What guides cases beyond the plan: an instrumented target's edges, or its replies [default: auto]
+    #[arg(long, value_name = "auto|edges|replies|none", help_heading = TESTS)]
+    pub(crate) feedback: Option<String>,
     /// Keep running cases that are likely to hit a fault already found
     #[arg(long, help_heading = TESTS)]
     pub(crate) no_skip: bool,
@@ -152,6 +161,11 @@ impl Flags {
                 }
                 _ => values,
             });
+        let mut hooks = self.hooks.clone();
+        if let Some(last) = hooks.pop_if(|last| file.is_none() && names_a_campaign(last)) {
+            file = Some(last.into());
+            hooks.extend(hooks.is_empty().then(|| "on".into()));
+        }
         let test = map([
             one("state", "--state", &self.state),
             one("message", "--message", &self.message),
@@ -179,12 +193,15 @@ impl Flags {
             one("share", "--share", &self.share),
             one("role", "--role", &self.role),
             one("format", "--format", &self.format),
+            many("hooks", "--hooks", &hooks),
+            one("hook_mode", "--hook-mode", &self.hook_mode),
             one("statechart", "--statechart", &self.statechart),
             one("drive", "--drive", &self.drive),
             test.map(|test| entry("tests", Origin::Nowhere, Value::List(vec![test]))),
             many("dictionary_files", "--dictionary", &self.dictionary),
             one("destructive", "--destructive", &self.destructive.then(|| "true".into())),
             one("pack", "--pack", &self.pack),
+            one("feedback", "--feedback", &self.feedback),
             one("skip_known_faults", "--no-skip", &self.no_skip.then(|| "false".into())),
             one("cases", "--cases", &self.cases),
             one("time", "--time", &self.time),

@@ -7,6 +7,7 @@ mod address;
 mod command;
 mod dictionary;
 mod flags;
+mod hooks;
 mod paths;
 mod places;
 mod read;
@@ -22,12 +23,14 @@ mod yaml;
 pub(crate) use address::{Address, Port, Scheme};
 pub(crate) use command::Command;
 pub(crate) use flags::Flags;
+pub(crate) use hooks::HookMode;
 pub(crate) use places::Places;
 pub(crate) use style::Style;
 pub(crate) use tls::{Pair, TlsVersion};
 pub(crate) use write::compose;
 
 use crate::failure::Failure;
+use crate::feedback::Feedback;
 use midfuzz_core::Bytes;
 use midfuzz_core::script::{Drive, Pattern};
 use midfuzz_testlogic::Aim;
@@ -66,6 +69,7 @@ pub(crate) struct Campaign {
     pub(crate) role: Option<midfuzz_core::Side>,
     /// A built-in name, or `FILE[#ROOT]`.
     pub(crate) format: Option<String>,
+    pub(crate) hooks: hooks::Hooks,
     /// A built-in name, a file, or `none`.
     pub(crate) statechart: Option<String>,
     /// Templates, by their names inside `{dir}`.
@@ -86,6 +90,7 @@ pub(crate) struct Campaign {
     pub(crate) fail_on: FailOn,
     pub(crate) destructive: bool,
     pub(crate) pack: usize,
+    pub(crate) feedback: Feedback,
     pub(crate) skip_known_faults: bool,
     pub(crate) leaks: bool,
     pub(crate) known: Vec<Known>,
@@ -203,6 +208,7 @@ impl Default for Campaign {
             share: None,
             role: None,
             format: None,
+            hooks: hooks::Hooks::default(),
             statechart: None,
             files: BTreeMap::new(),
             writable: Vec::new(),
@@ -219,6 +225,7 @@ impl Default for Campaign {
             fail_on: FailOn::default(),
             destructive: false,
             pack: 1,
+            feedback: Feedback::Auto,
             skip_known_faults: true,
             leaks: true,
             known: Vec::new(),
@@ -271,6 +278,7 @@ impl Campaign {
         let mut campaign = read::campaign(&settings, folder, current).map_err(located)?;
         campaign.written.source = source;
         campaign.settle_paths();
+        campaign.settle_hooks()?;
         campaign.check()?;
         Ok(campaign)
     }

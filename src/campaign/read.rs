@@ -3,6 +3,7 @@
 use super::setting::{Entry, Keys, Origin, Result, Setting, Value};
 use super::{Address, Binding, Campaign, Client, Command, Device, FailOn, Known, Limits, Timeouts, Written};
 use super::{address, dictionary};
+use crate::feedback::Feedback;
 use crate::proxy;
 use midfuzz_core::finding::Kind;
 use midfuzz_core::script::{Drive, Pattern};
@@ -13,10 +14,11 @@ use std::path::{Component, Path, PathBuf};
 
 #[rustfmt::skip]
 pub(super) const KEYS: &[&str] = &[
-    "target", "env", "files", "connect", "writable", "allow_remote", "client", "clients", "recording", "format",
-    "statechart", "drive", "bindings", "tests", "dictionary", "dictionary_files", "destructive", "pack",
-    "skip_known_faults", "fail_on", "leaks", "known", "cases", "time", "seed", "jobs", "out", "timeouts", "limits",
-    "device", "rate", "tls", "samples", "captures", "capture_port", "server", "role", "listen", "share",
+    "target", "env", "files", "connect", "tls", "writable", "allow_remote", "client", "clients", "recording",
+    "samples", "captures", "capture_port", "server", "listen", "share", "feedback",
+    "hooks", "hook_mode", "role", "format", "statechart", "drive",
+    "bindings", "tests", "dictionary", "dictionary_files", "destructive", "pack", "skip_known_faults", "fail_on",
+    "leaks", "known", "cases", "time", "seed", "jobs", "out", "timeouts", "limits", "device", "rate",
 ];
 
 const MAX_JOBS: u64 = 1024;
@@ -50,12 +52,14 @@ pub(super) fn campaign(settings: &Setting, folder: PathBuf, current: &Path) -> R
         server: keys.one("server", Command::read)?,
         role: keys.one("role", |role| role.choice(&["server", "client"]))?.map(|at| [Side::Server, Side::Client][at]),
         format: keys.one("format", |name| folders.name_or_path(name))?,
+        hooks: super::hooks::Hooks::read(&keys, &|path| folders.path(path))?,
         statechart: keys.one("statechart", |name| folders.name_or_path(name))?,
         drive: keys.one("drive", |drive| drive.choice(&["auto", "live", "replay"]))?.and_then(|at| drives[at]),
         bindings: keys.each("bindings", binding)?,
         tests: keys.each("tests", test)?,
         dictionary: words(&keys, &folders)?,
         destructive: keys.one("destructive", Setting::switch)?.unwrap_or(default.destructive),
+        feedback: Feedback::ALL[keys.one("feedback", |feedback| feedback.choice(&Feedback::NAMES))?.unwrap_or(0)],
         pack: keys.one("pack", |pack| pack.number(1..=MAX_PACK))?.map_or(default.pack, |pack| pack as usize),
         skip_known_faults: keys.one("skip_known_faults", Setting::switch)?.unwrap_or(default.skip_known_faults),
         fail_on: fail_on(&keys.within("fail_on", &["replies", "logs"])?)?,

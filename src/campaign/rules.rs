@@ -21,7 +21,12 @@ impl Campaign {
             return self.check_proxy();
         }
         if self.share.is_some() {
-            return Err(self.fault("share", 0, "`share` is for a standing proxy", "give `--listen PORT`, or leave it out"));
+            return Err(self.fault(
+                "share",
+                0,
+                "`share` is for a standing proxy",
+                "give `--listen PORT`, or leave it out",
+            ));
         }
         self.check_target()?;
         self.check_conversations()
@@ -54,10 +59,15 @@ impl Campaign {
     }
 
     fn check_conversations(&self) -> Result<(), Failure> {
-        let (style, is_live) = (self.style(), !self.clients.is_empty() || self.server.is_some());
+        let (style, is_live) = (self.style(), !self.peers().is_empty());
         if !is_live && self.recording.is_none() && self.samples.is_empty() && self.captures.is_empty() {
-            let help = "give `--client 'CMD {port}'`, a program that talks to the target, or `--sample`, `--capture` or `--recording`";
+            let help = "give `--client 'CMD {port}'`, a program that talks to the target, or `--sample`, `--capture` or `--recording`; \
+                        for hooks behind a script, `--hooks`";
             return Err(self.fault("clients", 0, self.lacks("client or recording"), help));
+        }
+        if self.feedback == crate::feedback::Feedback::Edges && self.target.is_none() {
+            let help = "give `--target`, or use `--feedback replies`";
+            return Err(self.fault("feedback", 0, "edges can be read only from a target that midfuzz starts", help));
         }
         if !is_live && self.drive == Some(Drive::Live) {
             return Err(self.fault("drive", 0, "the live drive needs a client", "give one, or use the replay drive"));
@@ -76,8 +86,7 @@ impl Campaign {
         let bypasses = |client: &Client| !matches!(style, Style::Reader | Style::Stdio) && !self.tells_the_port(client);
         let Some(at) = self.clients.iter().position(bypasses) else { return Ok(()) };
         let message = format!("the client `{}` has no `{{port}}`, so it would bypass midfuzz", self.clients[at].name);
-        let help =
-            "write `{port}`, `{socket}` or `{tty}` where it takes the address to connect to: midfuzz listens there, and passes messages on";
+        let help = "write `{port}`, `{socket}` or `{tty}` where it takes the address to connect to: midfuzz listens there, and passes messages on";
         Err(self.fault("clients", at, message, help))
     }
 

@@ -33,6 +33,8 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("share", "With listen: change this share of the messages that pass.", " 10%"),
     ("role", "Which side the target is: server or client.", " server"),
     ("format", "A name from `midfuzz format list`, or an MFDL file.", " mqtt"),
+    ("hooks", "Use the program's hooks: on, off, or a format for them and the libraries that have them.", " on"),
+    ("hook_mode", "With hooks and no client: auto, restart, fork or persistent.", " auto"),
     ("statechart", "A built-in name, a file, or none.", " none"),
     ("drive", "live runs the client for each case; replay plays its recorded side; auto chooses.", " auto"),
     ("bindings", "Values that the target hands out and later messages must carry.",
@@ -42,6 +44,7 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("dictionary_files", "More words, in AFL's notation or one on each line.", " [words.dict]"),
     ("destructive", "Also generate messages that the format marks destructive.", " false"),
     ("pack", "Grow up to this many buffers in one case.", " 1"),
+    ("feedback", "What guides cases beyond the plan: edges of an instrumented build, replies, none, or auto.", " auto"),
     ("skip_known_faults", "Spend no more cases on a fault that has been found.", " true"),
     ("fail_on", "Regular expressions that fail a case.", "\n  replies: ['Linux version \\d']\n  logs: ['assertion .* failed']"),
     ("leaks", "Look for memory leaks in a target built with a sanitizer.", " true"),
@@ -92,7 +95,7 @@ pub(crate) fn compose(flags: &Flags) -> Result<(PathBuf, String), Failure> {
 
 /// Makes a path that was typed in one folder mean the same in another.
 fn rebase(entry: &mut Entry, from: &Path, to: &Path) {
-    let named = matches!(&*entry.key, "format" | "statechart");
+    let named = matches!(&*entry.key, "format" | "statechart" | "hooks");
     if !named && !matches!(&*entry.key, "writable" | "recording" | "samples" | "captures" | "dictionary_files" | "out")
     {
         return;

@@ -63,6 +63,11 @@ fn with_flags(mut stored: Setup, given: Campaign, store: &Store, trusted: bool) 
         (campaign.listen, campaign.share) = (given.listen.or(campaign.listen), given.share.or(campaign.share));
     }
     campaign.skip_known_faults &= given.skip_known_faults;
+    if given.feedback != crate::feedback::Feedback::Auto {
+        campaign.feedback = given.feedback;
+    }
+    let is_another = given.target.is_some();
     campaign.redirect(given);
+    crate::hooked::check_types(&mut stored, is_another)?;
     Ok(stored)
 }

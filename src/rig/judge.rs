@@ -30,7 +30,9 @@ impl Rig {
         let client =
             client_of(&campaign, &part.script.conversation.name).filter(|_| part.baseline.drive == Drive::Live);
         let (script, pace) = (&part.script, &part.baseline.pace);
+        self.gauge.before_case();
         let mut played = self.play(Turn { script, edits: &case.edits, client, pace, purpose: Purpose::Case })?;
+        self.gauge.after_case(played.study.exit);
         let mut symptom = self.examine(&part, &mut played)?;
         if symptom.is_none() && part.baseline.restarts {
             symptom = self.aftermath(&part, Duration::ZERO)?;
@@ -133,6 +135,8 @@ impl Rig {
     pub(crate) fn aftermath(&mut self, part: &Part, linger: Duration) -> Result<Option<Symptom>> {
         if !self.target.used || self.style.starts_for_each_case() {
             return Ok(None);
+        } else if self.style == crate::campaign::Style::Hooked {
+            return Ok(self.leak_check.then(|| self.finish_hooked()).flatten());
         }
         let (start, mut nap) = (Instant::now(), Duration::from_micros(50));
         let cpu = |rig: &mut Rig| rig.target.tree.map_or(Duration::ZERO, |tree| rig.supervisor.cpu_time(tree));

@@ -3,6 +3,7 @@
 mod brief;
 mod cast;
 mod health;
+mod hooks;
 mod judge;
 mod leaks;
 mod paths;
@@ -18,6 +19,7 @@ pub(crate) use play::{Played, Purpose, Turn};
 use crate::baseline::Baseline;
 use crate::campaign::{Address, Campaign, Client, Places, Style};
 use crate::failure::Failure;
+use crate::feedback::Gauge;
 use crate::setup::Setup;
 use crate::worker::Host;
 use midfuzz_capturers::Switchboard;
@@ -73,10 +75,12 @@ pub(crate) struct Rig {
     pub(crate) leak_check: bool,
     pub(crate) leaks: leaks::Leaks,
     pub(crate) style: Style,
+    pub(crate) gauge: Gauge,
     /// The ports at which channels that messages announce are awaited.
     relays: Rc<[u16]>,
     supervisor: Supervisor,
     switchboard: Switchboard,
+    hooks: Option<hooks::Hooks>,
     target: Target,
     patterns: Patterns,
     host: Option<Host>,
@@ -124,9 +128,11 @@ impl Rig {
             leak_check: false,
             leaks: Default::default(),
             style: campaign.style(),
+            gauge: Gauge::new(&campaign)?,
             relays: Rc::default(),
             supervisor: Supervisor::new(Options { trace: true, limits, hold_on_fault: hold })?,
             switchboard: Switchboard::default(),
+            hooks: None,
             target: Target::default(),
             patterns,
             host,

@@ -51,6 +51,7 @@ impl Rig {
         let campaign = self.campaign.clone();
         match &campaign.target {
             Some(_) if self.style == Style::Client => Ok(()),
+            Some(_) if self.style == Style::Hooked => self.start_hooked(),
             Some(_) if self.style.starts_for_each_case() => self.write_files(),
             Some(command) if self.target.tree.is_none() => {
                 self.target.tree = Some(self.start_daemon(command, self.leak_check)?);
@@ -81,7 +82,10 @@ impl Rig {
 
     /// The target's command with its environment.
     pub(super) fn launch(&self, command: &Command, places: &Places, watch: Watch) -> Launch {
-        let env = self.campaign.env.iter().map(|(name, value)| (name.clone(), places.expand(value))).collect();
+        let env = self.campaign.env.iter().map(|(name, value)| (name.clone(), places.expand(value)));
+        let is_target = self.campaign.target.as_ref().is_some_and(|target| target.text == command.text);
+        let env = env.chain(self.gauge.environment().filter(|_| is_target));
+        let env = self.hook_variables().chain(env).collect();
         Launch {
             env,
             leaks: self.leak_check,
@@ -186,7 +190,8 @@ impl Rig {
     }
 
     pub(super) fn activity(&mut self) -> Option<Activity> {
-        Some(self.supervisor.activity(self.target.tree?))
+        let tree = self.target.tree?;
+        Some(if self.is_called() { Activity::Busy } else { self.supervisor.activity(tree) })
     }
 
     /// Whether the target is doing no more than it does between conversations.
@@ -202,7 +207,7 @@ impl Rig {
     /// The calmest that the target gets when it is left alone.
     pub(crate) fn find_rest(&mut self) -> Rest {
         const LOOKS: u32 = 40;
-        if self.style.starts_for_each_case() {
+        if self.style.starts_for_each_case() || self.style == Style::Hooked {
             return Rest::Brief;
         }
         let (mut rest, mut nap) = (Rest::Unknown, Duration::from_micros(100));

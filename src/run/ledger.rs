@@ -2,6 +2,7 @@
 
 use crate::campaign::{Campaign, Known};
 use crate::failure::Failure;
+use crate::feedback::Pool;
 use crate::worker::{Judged, Results};
 use midfuzz_core::case::{Case, Series};
 use midfuzz_core::finding::{Finding, Symptom};
@@ -15,6 +16,8 @@ const COMMIT_EVERY: Duration = Duration::from_millis(200);
 pub(super) struct Ledger {
     pub(super) store: Store,
     pub(super) info: RunInfo,
+    /// `None` for a standing proxy.
+    pub(super) pool: Option<Pool>,
     /// Cases with a verdict other than "not run".
     pub(super) cases: u64,
     /// Systematic cases with any verdict.
@@ -36,6 +39,7 @@ impl Ledger {
         let mut ledger = Ledger {
             cases: store.summary()?.cases,
             planned_done,
+            pool: None,
             started: Instant::now(),
             earlier_seconds: info.seconds,
             findings: Vec::new(),
@@ -101,6 +105,18 @@ impl Ledger {
         }
     }
 
+    /// Takes in what a worker's cases have reached.
+    pub(super) fn gain(&mut self, worker: usize, gains: Vec<midfuzz_testlogic::Gain>) -> Result<(), Failure> {
+        self.pool.as_mut().map_or(Ok(()), |pool| pool.enter(worker, gains, &mut self.store))?;
+        self.plot();
+        Ok(())
+    }
+
+    fn plot(&mut self) {
+        let seconds = self.earlier_seconds + self.started.elapsed().as_secs_f64();
+        self.pool.iter().for_each(|pool| pool.plot(&mut self.info, self.cases, seconds));
+    }
+
     pub(super) fn commit_if_due(&mut self) -> Result<(), Failure> {
         if self.committed.elapsed() >= COMMIT_EVERY || !self.changed.is_empty() { self.commit() } else { Ok(()) }
     }
@@ -110,6 +126,7 @@ impl Ledger {
         let changed: Vec<Finding> =
             self.findings.iter().filter(|finding| self.changed.contains(&finding.number)).cloned().collect();
         self.info.seconds = self.earlier_seconds + self.started.elapsed().as_secs_f64();
+        self.plot();
         self.info.unreached = self.info.planned.saturating_sub(self.planned_done);
         let stored = self.store.put(&self.outcomes, &changed).and_then(|()| self.store.set_info(&self.info));
         stored.map_err(|error| {

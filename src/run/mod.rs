@@ -14,6 +14,7 @@ pub(crate) use progress::say;
 
 use crate::campaign::{Address, Campaign, Port, Style};
 use crate::failure::Failure;
+use crate::feedback::Pool;
 use crate::setup::Setup;
 use crate::worker::{Crew, Request, catch_interrupts};
 use ledger::Ledger;
@@ -119,10 +120,10 @@ fn describe(setup: &Setup) -> RunInfo {
         connect: campaign
             .connect
             .iter()
-            .filter(|_| campaign.style() != Style::Reader)
+            .filter(|_| !matches!(campaign.style(), Style::Reader | Style::Hooked))
             .map(ToString::to_string)
             .collect(),
-        format: setup.format.name().to_string(),
+        format: setup.format_name().into(),
         statechart: setup.chart.as_ref().and(chart_name.map(|name| name.rsplit('/').next().unwrap_or(name).to_owned())),
         drive: telling.map(|baseline| baseline.drive.to_string()).unwrap_or_default(),
         drive_reason: telling.map(|baseline| baseline.reason.clone()).unwrap_or_default(),
@@ -147,12 +148,16 @@ fn carry_out(setup: &Setup, mut crew: Crew, store: Store, mut info: RunInfo, jso
     }
     let scripts = setup.scripts();
     let mut ledger = Ledger::open(store, info, campaign)?;
-    let schedule = Schedule::new(&mut ledger, campaign, &scripts)?;
+    let mut schedule = Schedule::new(&mut ledger, campaign, &scripts)?;
     for worker in 0..crew.len() {
         crew.ask(worker, &Request::Load(setup.pack(), ledger.findings().to_vec()))?;
     }
+    let pool = Pool::open(&crew, campaign, &mut ledger.store, &mut ledger.info)?;
+    schedule.guide_by(pool.by);
+    let guided = pool.describe();
+    ledger.pool = Some(pool);
     say(&format!(
-        "{} planned cases, {} drive, {}",
+        "{} planned cases, {} drive, {}{guided}",
         ledger.info.planned,
         ledger.info.drive,
         summary::count(crew.len() as u64, "worker")

@@ -1,7 +1,7 @@
 //! What the user sees while a run goes on, on standard error: a bar on a terminal, and plain lines elsewhere.
 
 use super::ledger::Ledger;
-use super::summary::count;
+use super::summary::{count, reached};
 use crate::campaign::Campaign;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use midfuzz_core::finding::Finding;
@@ -56,9 +56,10 @@ impl Progress {
         let done = by_cases.into_iter().chain(by_time).reduce(f64::max).unwrap_or_else(by_plan).min(1.0);
         let left = Duration::try_from_secs_f64((seconds / done - seconds).ceil());
         let line = format!(
-            "{}, {:.0} a second, {}{}",
+            "{}, {:.0} a second, {}{}{}",
             count(ledger.cases, "case"),
             ledger.cases.saturating_sub(self.at_start.0) as f64 / seconds,
+            ledger.info.coverage.as_ref().map(|coverage| reached(coverage) + ", ").unwrap_or_default(),
             count(ledger.findings().len() as u64, "finding"),
             left.map(|left| format!(", {} left", humantime::format_duration(left))).unwrap_or_default(),
         );

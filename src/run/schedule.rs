@@ -1,9 +1,10 @@
 //! Which cases come next: the systematic plan, then probes where the target's answer changed, then random cases for as
-//! long as a bound leaves room. What the store already has is passed over, which is all that resuming takes.
+//! long as a bound leaves room. Guided cases have a share of that room, and with edges to go by, of the rest too. What the store already has is passed over, which is all that resuming takes.
 
 use super::ledger::Ledger;
 use crate::campaign::Campaign;
 use crate::failure::Failure;
+use crate::feedback::Feedback;
 use crate::triage::Ticket;
 use midfuzz_core::case::Series;
 use midfuzz_core::outcome::{Outcome, Verdict};
@@ -17,12 +18,18 @@ use std::time::Duration;
 
 /// This many random cases in a row that cannot be run mean that none can.
 const MOST_BARREN: u64 = 20_000;
+const TURNS: usize = 8;
 
 pub(super) struct Schedule<'a> {
     scripts: &'a [Script],
     systematic: Numbers,
     /// `None` for a run with no bound.
     random: Option<Numbers>,
+    guided: Option<Numbers>,
+    /// Of every `TURNS` cases, how many are guided: before the random cases begin, and after.
+    shares: [usize; 2],
+    turn: usize,
+    filling: bool,
     prober: Prober,
     barren: u64,
     /// Cases that passed just before an earlier process was stopped, which may have lost a late failure with it.
@@ -65,6 +72,10 @@ impl<'a> Schedule<'a> {
             scripts,
             systematic: numbers(Series::Systematic, ledger.info.planned)?,
             random: bounded.then(|| numbers(Series::Random, u64::MAX - 1)).transpose()?,
+            guided: (bounded && ledger.info.planned > 0).then(|| numbers(Series::Guided, u64::MAX - 1)).transpose()?,
+            shares: [0; 2],
+            turn: 0,
+            filling: false,
             prober: Prober::new(highest(Series::Reactive)? + 1),
             barren: 0,
             unwatched: Vec::new(),
@@ -103,19 +114,43 @@ impl<'a> Schedule<'a> {
     pub(super) fn observe(&mut self, outcome: &Outcome) {
         match (outcome.case.id.series, self.scripts.get(outcome.case.conversation)) {
             (Series::Systematic | Series::Reactive, Some(script)) => self.prober.observe(&script.conversation, outcome),
-            (Series::Random, _) => {
+            (Series::Random | Series::Guided, _) => {
                 self.barren = if matches!(outcome.verdict, Verdict::NotRun(_)) { self.barren + 1 } else { 0 }
             }
             _ => {}
         }
     }
 
-    /// Up to `most` cases. Probes wait until the whole plan has its verdicts, so that they do not depend on its order.
+    pub(super) fn guide_by(&mut self, feedback: Feedback) {
+        self.shares = match feedback {
+            Feedback::Edges => [4, 7],
+            Feedback::Replies => [0, 4],
+            Feedback::Auto | Feedback::None => [0, 0],
+        };
+    }
+
+    /// Up to `most` cases, with the guided ones spread evenly among the others.
     pub(super) fn next(&mut self, most: usize, plan_is_judged: bool) -> Vec<Ticket> {
+        let share = self.shares[usize::from(self.filling)];
+        if share == 0 || self.guided.is_none() || self.barren >= MOST_BARREN {
+            return self.unguided(most, plan_is_judged);
+        }
+        let turns: Vec<bool> = (self.turn..self.turn + most).map(|turn| turn % TURNS * share % TURNS < share).collect();
+        self.turn += most;
+        let mut others = self.unguided(turns.iter().filter(|guided| !**guided).count(), plan_is_judged).into_iter();
+        turns
+            .into_iter()
+            .filter_map(|guided| if guided { self.guided.as_mut()?.next() } else { others.next() })
+            .collect()
+    }
+
+    /// Up to `most` cases. Probes wait until the whole plan has its verdicts, so that they do not depend on its order.
+    fn unguided(&mut self, most: usize, plan_is_judged: bool) -> Vec<Ticket> {
         let mut batch: Vec<Ticket> = self.systematic.by_ref().take(most).collect();
         if batch.is_empty() && plan_is_judged {
             batch.extend(std::iter::from_fn(|| self.prober.next()).take(most).map(|case| Ticket::Made(Arc::new(case))));
             let random = self.random.as_mut().filter(|_| batch.is_empty() && self.barren < MOST_BARREN);
+            self.filling |= random.is_some() && most > 0;
             batch.extend(random.into_iter().flatten().take(most));
         }
         batch

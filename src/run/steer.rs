@@ -123,6 +123,7 @@ impl<'a> Steering<'a> {
         let plan_is_judged = self.ledger.planned_done >= self.ledger.info.planned || self.is_idle();
         let cases = self.schedule.next(room.min(size as u64) as usize, plan_is_judged);
         if !cases.is_empty() {
+            self.ledger.pool.iter_mut().for_each(|pool| pool.hand_on(self.crew, worker));
             self.give(worker, cases.len(), &Request::Run { cases: cases.clone(), within });
         }
     }
@@ -188,6 +189,7 @@ impl<'a> Steering<'a> {
                 results.outcomes.iter().for_each(|judged| self.schedule.observe(&judged.outcome));
                 self.ledger.enter(results).iter().for_each(|finding| self.progress.announce(finding));
             }
+            Some((worker, Reply::Gained(gains))) => self.ledger.gain(worker, gains)?,
             Some((worker, Reply::Proved(finding))) => {
                 self.ledger.replace(*finding);
                 self.hands[worker].open.pop_front();

@@ -3,7 +3,7 @@
 use crate::commands::{print as write_out, print_json};
 use crate::failure::Failure;
 use midfuzz_core::text::inert;
-use midfuzz_reports::Summary;
+use midfuzz_reports::{Coverage, Summary};
 use std::fmt::Write;
 use std::path::Path;
 
@@ -12,6 +12,11 @@ const SHOWN_REASONS: usize = 3;
 /// `1 case`, `2 cases`.
 pub(super) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `812 edges`, `9 kinds of reply`.
+pub(super) fn reached(coverage: &Coverage) -> String {
+    if coverage.by == "edges" { count(coverage.reached, "edge") } else { count(coverage.reached, "kind") + " of reply" }
 }
 
 pub(super) fn print(summary: &Summary, dir: &Path, report: &Path, json: bool) -> Result<(), Failure> {
@@ -29,6 +34,10 @@ pub(super) fn print(summary: &Summary, dir: &Path, report: &Path, json: bool) ->
         for reason in reasons.iter().take(SHOWN_REASONS) {
             _ = writeln!(text, "  {} {heading}: {}", reason.cases, reason.reason);
         }
+    }
+    if let Some(coverage) = &summary.coverage {
+        let (baseline, kept) = (coverage.baseline, count(coverage.kept, "case"));
+        _ = writeln!(text, "  {} reached, {baseline} by the valid conversations; {kept} kept", reached(coverage));
     }
     for finding in &summary.findings {
         let known = if finding.known.is_some() { " (known)" } else { "" };

@@ -2,6 +2,7 @@
 
 use super::blame::{Blame, Known, was_told_to_stop};
 use super::skip::Skipper;
+use crate::feedback::Guidance;
 use crate::rig::{Halt, Result, Rig};
 use crate::worker::{Judged, Results};
 use midfuzz_core::case::{Case, CaseId, Series};
@@ -40,6 +41,7 @@ enum Visit {
 
 pub(crate) struct Fuzzer<'a> {
     pub(super) plan: Plan,
+    pub(super) guidance: Option<Guidance>,
     /// The cases of the target's present life, each with when it ended.
     pub(super) history: VecDeque<(Ticket, Instant)>,
     life: u64,
@@ -63,6 +65,7 @@ impl<'a> Fuzzer<'a> {
     ) -> Fuzzer<'a> {
         let mut fuzzer = Fuzzer {
             plan,
+            guidance: None,
             history: VecDeque::new(),
             life: rig.life(),
             unwatched: Vec::new(),
@@ -122,6 +125,7 @@ impl<'a> Fuzzer<'a> {
 
     fn drain(&mut self, rig: &mut Rig, deadline: Option<Instant>) -> Result<()> {
         while let Some((ticket, visit)) = self.queue.pop_front().filter(|_| !is_past(deadline)) {
+            let ticket = self.make_if_guided(ticket);
             let Some(case) = self.case(&ticket) else { continue };
             if let Some(reason) = self.skipper.reason(&case).filter(|_| rig.campaign.skip_known_faults) {
                 self.post(not_run(case, reason), visit)?;
@@ -143,12 +147,12 @@ impl<'a> Fuzzer<'a> {
             if rig.campaign.target.is_some() { rig.retire() } else { _ = self.history.pop_front() }
         }
         self.notice_restart(rig);
-        let mut outcome = rig.attempt(case)?;
+        let mut outcome = self.attempt_and_learn(rig, case)?;
         if matches!(outcome.verdict, Verdict::Inconclusive(_)) {
             if rig.campaign.target.is_some() {
                 rig.retire();
             }
-            outcome = rig.attempt(outcome.case)?;
+            outcome = self.attempt_and_learn(rig, outcome.case)?;
         }
         self.astray = if matches!(outcome.verdict, Verdict::Inconclusive(_)) { self.astray + 1 } else { 0 };
         if let (Verdict::Inconclusive(reason), true) = (&outcome.verdict, self.astray >= MOST_ASTRAY) {

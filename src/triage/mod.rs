@@ -6,6 +6,7 @@
 
 mod blame;
 mod fuzzer;
+mod guided;
 mod jury;
 mod leaks;
 mod prove;

@@ -1,6 +1,7 @@
 //! What the parent and a worker say to each other. Both are the same program, so none of it is a stored format.
 
 use crate::baseline::Baseline;
+use crate::feedback::{self, Begun};
 use crate::proxy::{Kept, Orders};
 use crate::setup::Packed;
 use crate::triage::Ticket;
@@ -9,6 +10,7 @@ use midfuzz_core::finding::{Finding, Symptom};
 use midfuzz_core::outcome::Outcome;
 use midfuzz_core::recording::Recording;
 use midfuzz_core::script::Binding;
+use midfuzz_testlogic::Gain;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read, Write};
@@ -28,12 +30,21 @@ pub(super) struct Hello {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     Record,
+    /// As `Record`, to learn which files the processes that reach a hook have loaded.
+    Survey,
     /// Plays each recording once, and gives what passed. With the bindings of each.
     Adopt(Packed, Vec<Vec<Binding>>),
     /// With the bindings of each recording.
     Study(Packed, Vec<Vec<Binding>>),
     /// With the findings so far.
     Load(Packed, Vec<Finding>),
+    /// After `Load`: sets up feedback.
+    Guide(feedback::Orders),
+    /// What others have gained. With `study`, this worker follows up their comparisons. It has no reply.
+    Learn {
+        gains: Vec<Gain>,
+        study: bool,
+    },
     /// Cases that do not start `within` this time are left.
     Run {
         cases: Vec<Ticket>,
@@ -69,7 +80,11 @@ pub(crate) enum Reply {
         own_network: bool,
     },
     Recorded(Vec<Recording>),
+    Surveyed(Vec<std::path::PathBuf>),
     Studied(Vec<Baseline>),
+    Guided(Begun),
+    /// May come before the `Done` of a request that runs cases.
+    Gained(Vec<Gain>),
     /// Any number of these come before the `Done` of a request that runs cases.
     Results(Results),
     /// A standing proxy gives these three too. With its address comes the certificate that clients must trust.

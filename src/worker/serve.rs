@@ -4,6 +4,7 @@ use super::Host;
 use super::protocol::{Hello, Reply, Request, receive, send};
 use crate::baseline;
 use crate::campaign::Style;
+use crate::feedback::Feedback;
 use crate::proxy::{self, Door};
 use crate::rig::{Halt, Result, Rig};
 use crate::setup::Setup;
@@ -42,6 +43,9 @@ fn work(socket: &UnixStream) -> Result<()> {
         sandbox::pin(core);
     }
     let mut rig = Rig::new(campaign, &sandbox, host, share, debugger.is_some())?;
+    if let Some(hooks) = &setup.hooks {
+        rig.use_hooks(&hooks.described.layouts)?;
+    }
     if setup.format.announces_ports() {
         rig.open_relays()?;
     }
@@ -49,15 +53,21 @@ fn work(socket: &UnixStream) -> Result<()> {
     send(socket, &Reply::Ready { lost, own_network: sandbox.isolation.network })?;
     let mut fuzzer = None;
     while let Ok(request) = receive(socket) {
+        let is_silent = matches!(request, Request::Learn { .. });
         let reply = answer(request, &mut rig, &mut setup, &mut fuzzer, &mut door, socket, debugger.as_deref());
         if let Some(fuzzer) = &mut fuzzer {
             fuzzer.flush()?;
+            let gains = fuzzer.take_gains();
+            if !gains.is_empty() {
+                send(socket, &Reply::Gained(gains))?;
+            }
         }
         let keys = rig.take_key_log();
         if !keys.is_empty() {
             send(socket, &Reply::Keys(keys))?;
         }
         match reply {
+            Ok(_) if is_silent => {}
             Ok(reply) => send(socket, &reply)?,
             Err(Halt::TargetLost(why)) => send(socket, &Reply::TargetLost(why))?,
             Err(broken) => return Err(broken),
@@ -78,6 +88,7 @@ fn answer<'a>(
     let unloaded = || Halt::Broken("a worker was given cases before their plan".into());
     match request {
         Request::Record => return baseline::record(rig, setup).map(Reply::Recorded),
+        Request::Survey => return rig.survey(|rig| baseline::record(rig, setup)).map(Reply::Surveyed),
         Request::Adopt(packed, bindings) => {
             let adopt = |(script, bindings)| {
                 if rig.style == Style::Attached { rig.ready() } else { rig.fresh() }?;
@@ -103,6 +114,12 @@ fn answer<'a>(
             let report = Box::new(move |results| send(socket, &Reply::Results(results)));
             *fuzzer = Some(Fuzzer::new(setup.plan(&setup.scripts())?, rig, &findings, report));
         }
+        Request::Guide(orders) => {
+            let fuzzer = fuzzer.as_mut().ok_or_else(unloaded)?;
+            let by = fuzzer.begin_guidance(rig, &orders)?.unwrap_or(Feedback::None);
+            return Ok(Reply::Guided((by, fuzzer.take_gains())));
+        }
+        Request::Learn { gains, study } => fuzzer.as_mut().ok_or_else(unloaded)?.adopt(&gains, study),
         Request::Run { cases, within } => fuzzer.as_mut().ok_or_else(unloaded)?.run(rig, cases, within)?,
         Request::Finish { also, within } => fuzzer.as_mut().ok_or_else(unloaded)?.finish(rig, also, within)?,
         Request::Leaks { cases, within } => fuzzer.as_mut().ok_or_else(unloaded)?.find_leaks(rig, &cases, within)?,

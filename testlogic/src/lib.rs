@@ -1,8 +1,9 @@
 //! Test logic: which cases to run, and what to do with one that fails. It holds the algorithms, the plan that takes
-//! turns over them, shrinking, thresholds, probing, packing, and the oracle for patterns. It sees only trees, knows no
+//! turns over them, the guide, shrinking, thresholds, probing, packing, and the oracle for patterns. It sees only trees, knows no
 //! format or transport, and does no I/O: where cases must be run, the caller passes a closure that runs them.
 
 mod algorithms;
+mod guide;
 mod measure;
 mod pack;
 mod patterns;
@@ -14,6 +15,7 @@ mod shrink;
 mod threshold;
 
 pub use algorithms::{algorithms, cwe};
+pub use guide::{Gain, Guide, Reach};
 pub use pack::pack;
 pub use patterns::Patterns;
 pub use plan::{Aim, Options, Plan};

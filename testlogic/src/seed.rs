@@ -30,3 +30,32 @@ pub(crate) fn digest(value: &impl Hash) -> u64 {
     value.hash(&mut hasher);
     hasher.finish()
 }
+
+/// A stream of choices without end.
+pub(crate) struct Dice(pub(crate) u64);
+
+impl Dice {
+    pub(crate) fn roll(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(GOLDEN);
+        scramble(self.0)
+    }
+
+    /// 0 if `end` is.
+    pub(crate) fn below(&mut self, end: usize) -> usize {
+        (self.roll() % end.max(1) as u64) as usize
+    }
+
+    /// As `below`, but as likely to have few bits as many.
+    pub(crate) fn small(&mut self, end: usize) -> usize {
+        let bits = 1 + self.below(end.max(1).ilog2() as usize + 1);
+        self.below(end.min(1 << bits.min(62)))
+    }
+
+    pub(crate) fn one_in(&mut self, count: usize) -> bool {
+        self.below(count) == 0
+    }
+
+    pub(crate) fn pick<'a, T>(&mut self, items: &'a [T]) -> Option<&'a T> {
+        items.get(self.below(items.len()))
+    }
+}

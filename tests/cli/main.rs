@@ -7,6 +7,7 @@ mod blame;
 mod brief;
 mod channels;
 mod conversations;
+mod coverage;
 mod faults;
 mod findings;
 mod isolation;

@@ -1,5 +1,6 @@
 //! Reports of a run. One model is gathered from the store, and each kind of report is one way to write it down.
 
+mod curve;
 mod finding;
 mod html;
 mod json;

@@ -1,5 +1,6 @@
 //! All that a report says, as data. Text in it is as the target or user gave it; each kind of report escapes it.
 
+use super::curve::Curve;
 use super::finding::Detail;
 use super::template::{count, grouped};
 use super::tested::Tested;
@@ -25,6 +26,8 @@ pub(super) struct Report {
     /// One for each of `findings`.
     details: Vec<Detail>,
     tested: Tested,
+    /// `coverage`, laid out.
+    curve: Option<Curve>,
 }
 
 #[derive(Serialize)]
@@ -57,6 +60,7 @@ impl Report {
             conversations: scripts.iter().map(conversation).collect(),
             details,
             tested: Tested::of(store.tallies()?, scripts),
+            curve: Curve::of(&summary),
             summary,
         })
     }

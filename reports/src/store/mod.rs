@@ -1,6 +1,7 @@
 //! The run store: a folder with one SQLite database, which one process writes and any number read.
 
 mod cases;
+mod coverage;
 mod error;
 mod folder;
 mod intern;
@@ -9,6 +10,7 @@ mod recordings;
 mod summary;
 
 pub use cases::{Filter, VerdictKind};
+pub use coverage::{Coverage, Point};
 pub use error::StoreError;
 pub use recordings::{add_recording, read_recordings, write_recordings};
 pub use summary::{FindingSummary, Reason, Summary};
@@ -65,6 +67,8 @@ pub struct RunInfo {
     pub unreached: u64,
     /// For each time that the run was resumed, the highest systematic case that had a verdict then.
     pub resumed_after: Vec<u64>,
+    /// `None` for a run with no feedback.
+    pub coverage: Option<Coverage>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

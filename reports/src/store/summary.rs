@@ -2,7 +2,7 @@
 
 use super::cases::{Aim, VerdictKind, case_id};
 use super::error::Fault;
-use super::{RunInfo, intern};
+use super::{Coverage, RunInfo, intern};
 use midfuzz_core::case::CaseId;
 use midfuzz_core::finding::{Finding, Kind};
 use midfuzz_core::outcome::Answer;
@@ -33,6 +33,7 @@ pub struct Summary {
     /// Commonest first.
     pub inconclusive_reasons: Vec<Reason>,
     pub not_run_reasons: Vec<Reason>,
+    pub coverage: Option<Coverage>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -107,6 +108,7 @@ pub(super) fn summarise(db: &Connection, info: RunInfo, findings: &[Finding]) ->
         planned: info.planned,
         seed: info.seed,
         ended: info.ended,
+        coverage: info.coverage,
         inconclusive_reasons,
         not_run_reasons,
     })

@@ -1,5 +1,9 @@
 //! Coverage of instrumented targets: the shared map that they fill, and a runtime for gcc and clang that fills it.
 
+mod map;
+
+pub use map::Map;
+
 /// One C file, to be compiled without instrumentation and linked into a program built with [`compile_flags`].
 pub const RUNTIME: &str = include_str!("runtime.c");
 

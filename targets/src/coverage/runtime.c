@@ -40,6 +40,7 @@ struct note {
     uint8_t width; /* of an integer, in bytes; 0 for strings and memory */
     uint8_t constant; /* the first operand is a constant of the program */
     uint8_t size[2];
+    uint8_t site[2]; /* the part of the comparison's address that is the same at every start */
     uint8_t operand[2][OPERAND];
 };
 
@@ -188,7 +189,10 @@ PLAIN static struct note *new_note(uintptr_t site, uint32_t pair, int most) {
     *seen = 1;
     ++*here;
     uint32_t at = __atomic_fetch_add(&control->noted, 1, __ATOMIC_RELAXED);
-    return at < NOTES ? &control->notes[at] : NULL;
+    if (at >= NOTES) return NULL;
+    control->notes[at].site[0] = (uint8_t)site;
+    control->notes[at].site[1] = site >> 8 & 15;
+    return &control->notes[at];
 }
 
 PLAIN static void note_integers(uintptr_t site, int width, int constant, uint64_t a, uint64_t b) {

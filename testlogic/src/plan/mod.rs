@@ -5,6 +5,7 @@
 
 mod aim;
 mod harvest;
+mod open;
 mod print;
 mod sieve;
 mod sites;
@@ -12,6 +13,7 @@ mod stack;
 mod turns;
 
 pub use aim::Aim;
+pub(crate) use open::{Opening, Scope};
 
 use crate::seed::mix;
 use aim::Aims;
@@ -211,6 +213,10 @@ fn distinct<'a>(conversations: &[&'a Conversation]) -> Vec<(usize, usize, &'a Sa
     let mut distinct = Vec::new();
     for (at, conversation) in conversations.iter().enumerate() {
         let opened = conversation.steps.iter().filter_map(|step| match step.action {
+            // A hook's message keeps its bounds, but not a datagram's limit.
+            Action::Open { endpoint: endpoint @ midfuzz_core::codec::HOOKS, .. } => {
+                Some((step.channel, (endpoint, Framing::Stream)))
+            }
             Action::Open { endpoint, framing } => Some((step.channel, (endpoint, framing))),
             _ => None,
         });

@@ -1,0 +1,43 @@
+//! The fuzzer's use of feedback. A guided case is made just before it runs, from all that is known by then.
+
+use super::{Fuzzer, Ticket};
+use crate::feedback::{Feedback, Guidance, Orders};
+use crate::rig::{Result, Rig};
+use midfuzz_core::case::{Case, Series};
+use midfuzz_core::outcome::Outcome;
+use midfuzz_testlogic::Gain;
+use std::sync::Arc;
+
+impl Fuzzer<'_> {
+    /// Gives what guides the run, if anything does.
+    pub(crate) fn begin_guidance(&mut self, rig: &mut Rig, orders: &Orders) -> Result<Option<Feedback>> {
+        self.guidance = Guidance::begin(rig, &self.plan, orders)?;
+        Ok(self.guidance.as_ref().map(|guidance| guidance.by))
+    }
+
+    pub(crate) fn adopt(&mut self, gains: &[Gain], study: bool) {
+        if let Some(guidance) = &mut self.guidance {
+            gains.iter().for_each(|gain| guidance.guide.adopt(gain, study));
+        }
+    }
+
+    pub(crate) fn take_gains(&mut self) -> Vec<Gain> {
+        self.guidance.as_mut().map(|guidance| guidance.guide.take_gains()).unwrap_or_default()
+    }
+
+    pub(super) fn make_if_guided(&mut self, ticket: Ticket) -> Ticket {
+        match (&ticket, &mut self.guidance) {
+            (Ticket::Planned(id), Some(guidance)) if id.series == Series::Guided => {
+                guidance.guide.next(&self.plan, *id).map_or(ticket, |case| Ticket::Made(Arc::new(case)))
+            }
+            _ => ticket,
+        }
+    }
+
+    pub(super) fn attempt_and_learn(&mut self, rig: &mut Rig, case: Case) -> Result<Outcome> {
+        match &mut self.guidance {
+            Some(guidance) => guidance.attempt(rig, &self.plan, case),
+            None => rig.attempt(case),
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! Guided cases: keeps each case that reaches something new, and builds on it.
+//!
+//! A kept case is first run again with its comparisons noted, which gives guesses at the values that the target wants.
+//! Those take turns with random work: more edits on a kept case, and splices of two. Each worker has a [`Guide`], and
+//! they tell each other what they have learned in [`Gain`]s.
+
+mod corpus;
+mod draft;
+mod locate;
+mod reach;
+mod replies;
+mod solve;
+mod sweep;
+mod vary;
+
+pub use reach::{Gain, Reach};
+
+use crate::plan::{Plan, Scope};
+use crate::seed::{Dice, digest};
+use corpus::Corpus;
+use draft::{Draft, MOST_GROWTH, fits, stack};
+use locate::Index;
+use midfuzz_core::case::{Case, CaseId, Edit, Series};
+use midfuzz_core::conversation::Action;
+use midfuzz_core::coverage::{Comparison, Hit};
+use midfuzz_core::outcome::{Answer, Happened, Outcome, Verdict};
+use midfuzz_core::script::Script;
+use reach::{Mark, UNSTEADY, mark};
+use replies::Replies;
+use solve::{Guess, Occasion, Solver};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use vary::Dictionary;
+
+/// How many cases are made from a kept one while it is open.
+const TURN: u32 = 16;
+/// How many of a case's messages are opened for a turn, and to place operands in.
+const STEPS_IN_TURN: usize = 4;
+const STEPS_SEARCHED: usize = 64;
+/// One random case in so many has its comparisons noted.
+const SAMPLED: usize = 32;
+/// A valid conversation is worth as much as a case with this many new cells.
+const VALID_WORTH: usize = 16;
+const MOST_WAITING: usize = 1024;
+const TRIES: usize = 64;
+
+pub struct Guide {
+    scripts: Vec<Script>,
+    scope: Scope,
+    /// For each conversation, the steps that may be edited.
+    steps: Vec<Vec<usize>>,
+    dice: Dice,
+    reach: Reach,
+    corpus: Corpus,
+    dictionary: Dictionary,
+    replies: Replies,
+    solver: Solver,
+    instrumented: bool,
+    /// The target has told what it compares.
+    compares: bool,
+    /// Kept cases whose comparisons are still to be noted, each with the marks that it was kept for. The next is last.
+    unstudied: VecDeque<(Arc<Case>, Vec<Mark>)>,
+    /// Guesses still to be run, by the case that they add to. The next is last.
+    guesses: VecDeque<(Arc<Case>, VecDeque<Guess>)>,
+    /// The case last given out, if its comparisons are wanted, and the kept case that it repeats.
+    noting: Option<(CaseId, Option<(Arc<Case>, Vec<Mark>)>)>,
+    turn: Option<(Draft, u32)>,
+    gains: Vec<Gain>,
+}
+
+impl Guide {
+    /// `instrumented` says that hits will be edges, and that comparisons may be had.
+    pub fn new(plan: &Plan, scripts: Vec<Script>, seed: u64, instrumented: bool) -> Result<Guide, String> {
+        let scope = plan.scope(&scripts.iter().map(|script| &script.conversation).collect::<Vec<_>>())?;
+        let steps = |script: &Script| {
+            let open = script.conversation.sent().filter(|(_, said)| !plan.openings(&scope, said).is_empty());
+            open.map(|(step, _)| step).collect()
+        };
+        Ok(Guide {
+            steps: scripts.iter().map(steps).collect(),
+            scripts,
+            scope,
+            dice: Dice(digest(&seed)),
+            reach: Reach::default(),
+            corpus: Corpus::default(),
+            dictionary: Dictionary::default(),
+            replies: Replies::default(),
+            solver: Solver::default(),
+            instrumented,
+            compares: false,
+            unstudied: VecDeque::new(),
+            guesses: VecDeque::new(),
+            noting: None,
+            turn: None,
+            gains: Vec::new(),
+        })
+    }
+
+    /// Starts from a valid conversation, given what several runs of it reached. A cell that differs between them is
+    /// ignored from now on. With `study`, this guide is the one that works on its comparisons.
+    pub fn begin(&mut self, conversation: usize, runs: &[Vec<Hit>], study: bool) {
+        let mut cells = BTreeMap::<u32, (u8, usize)>::new();
+        for (cell, range) in runs.iter().flatten().map(mark) {
+            let (ranges, count) = cells.entry(cell).or_default();
+            (*ranges, *count) = (*ranges | range, *count + 1);
+        }
+        let is_steady = |ranges: u8, count| ranges.is_power_of_two() && count == runs.len();
+        let marks =
+            cells.into_iter().map(|(cell, (ranges, n))| (cell, if is_steady(ranges, n) { ranges } else { UNSTEADY }));
+        let gain = Gain { marks: marks.collect(), valid: true, ..Gain::default() };
+        self.reach.add(&gain);
+        if self.steps.get(conversation).is_some_and(|steps| !steps.is_empty()) {
+            let case = Case { id: Series::Baseline.id(1), conversation, algorithm: "none".into(), edits: Vec::new() };
+            let case = Arc::new(case);
+            self.corpus.add(case.clone(), VALID_WORTH, 0);
+            self.unstudied.extend((study && self.instrumented).then_some((case, Vec::new())));
+        }
+        self.gains.push(gain);
+    }
+
+    /// The cells of a conversation as it was recorded, for a target with no instrumentation.
+    pub fn recorded_replies(&mut self, conversation: usize) -> Vec<Hit> {
+        let Some(script) = self.scripts.get(conversation) else { return Vec::new() };
+        let said = script.conversation.steps.iter().enumerate().filter_map(|(at, step)| {
+            let Action::Say(said) = &step.action else { return None };
+            let (name, bytes, states) = (said.message.name.clone(), said.bytes.clone(), said.states.clone());
+            Some((step.by, Happened::Said { name, bytes, step: Some(at), edited: false, states }))
+        });
+        let (said, ending) = (said.collect::<Vec<_>>(), digest(&(Answer::Usual, 0)));
+        self.replies.hits(script, said.iter().map(|(by, what)| (*by, what)), ending, &self.reach.all)
+    }
+
+    /// The same for a case, which must have its transcript. `status` is the exit status of a target that ended, or 0.
+    pub fn replies(&mut self, outcome: &Outcome, status: i32) -> Vec<Hit> {
+        let Some(script) = self.scripts.get(outcome.case.conversation) else { return Vec::new() };
+        let entries = outcome.transcript.iter().flat_map(|transcript| &transcript.entries);
+        let ending = digest(&(outcome.answer, status));
+        self.replies.hits(script, entries.map(|entry| (entry.by, &entry.what)), ending, &self.reach.all)
+    }
+
+    /// Takes in what another guide, or an earlier run, has learned.
+    pub fn adopt(&mut self, gain: &Gain, study: bool) {
+        gain.words.iter().for_each(|word| _ = self.dictionary.add_word(word.prefix(256).to_bytes()));
+        gain.numbers.iter().for_each(|number| _ = self.dictionary.add_number(*number));
+        let cells = gain.marks.iter().filter(|(cell, _)| self.reach.kept.get(*cell) == 0).count();
+        let is_new = self.reach.add(gain);
+        let Some(case) = gain.case.as_ref().filter(|case| is_new && case.conversation < self.scripts.len()) else {
+            return;
+        };
+        let case = Arc::new(case.clone());
+        self.corpus.add(case.clone(), cells, gain.micros);
+        if study && self.instrumented {
+            if self.unstudied.len() >= MOST_WAITING {
+                self.unstudied.pop_front();
+            }
+            let waiting = (case, gain.marks.clone());
+            if cells > 0 { self.unstudied.push_back(waiting) } else { self.unstudied.push_front(waiting) }
+        }
+    }
+
+    /// What this guide has learned since the last call.
+    pub fn take_gains(&mut self) -> Vec<Gain> {
+        std::mem::take(&mut self.gains)
+    }
+
+    /// Whether `observe` wants the comparisons of this case.
+    pub fn wants_comparisons(&self, id: CaseId) -> bool {
+        self.noting.as_ref().is_some_and(|(wanted, _)| *wanted == id)
+    }
+
+    /// Learns from a case of any series. `hits` are in order.
+    pub fn observe(&mut self, plan: &Plan, outcome: &Outcome, hits: &[Hit], comparisons: &[Comparison]) {
+        let noting = self.noting.take_if(|(id, _)| *id == outcome.case.id);
+        let Some(script) = self.scripts.get(outcome.case.conversation) else { return };
+        if !matches!(outcome.verdict, Verdict::Pass | Verdict::Fail(_)) {
+            return;
+        }
+        let passed = outcome.verdict == Verdict::Pass;
+        let mut marks: Vec<Mark> = hits.iter().map(mark).filter(|mark| self.reach.kept.lacks(*mark)).collect();
+        let is_repeat = matches!(noting, Some((_, Some(_))));
+        if !marks.is_empty() {
+            let keep = passed && !is_repeat && is_small(script, outcome);
+            if is_repeat {
+                marks.iter_mut().for_each(|(_, ranges)| *ranges = UNSTEADY);
+            }
+            marks.retain(|mark| keep || is_repeat || self.reach.all.lacks(*mark));
+            let gain =
+                Gain { case: keep.then(|| outcome.case.clone()), micros: outcome.micros, marks, ..Gain::default() };
+            self.share(gain);
+        }
+        match noting {
+            Some((_, Some((case, marks)))) => {
+                self.confirm(&case, &marks, hits, outcome.micros);
+                self.study(plan, case, comparisons, Occasion::Kept);
+            }
+            Some(_) if passed => self.study(plan, Arc::new(outcome.case.clone()), comparisons, Occasion::Passing),
+            _ => {}
+        }
+    }
+
+    fn share(&mut self, gain: Gain) {
+        if !gain.marks.is_empty() {
+            self.adopt(&gain, true);
+            self.gains.push(gain);
+        }
+    }
+
+    /// A case that does not reach again what it was kept for met a timer, or what others left behind.
+    fn confirm(&mut self, case: &Arc<Case>, marks: &[Mark], hits: &[Hit], micros: u64) {
+        let again = |wanted: &Mark| {
+            hits.binary_search_by_key(&wanted.0, |hit| hit.0).is_ok_and(|at| mark(&hits[at]) == *wanted)
+        };
+        if let Some(entry) = self.corpus.entry(case) {
+            entry.micros = micros.min(entry.micros);
+            if !marks.is_empty() && !marks.iter().any(again) {
+                entry.worth /= 8.0;
+            }
+        }
+    }
+
+    fn study(&mut self, plan: &Plan, case: Arc<Case>, comparisons: &[Comparison], occasion: Occasion) {
+        self.compares |= !comparisons.is_empty();
+        let draft = self.open(plan, case.clone(), STEPS_SEARCHED);
+        let guesses = if self.compares {
+            let mut index = Index::of(&draft, &self.scripts[case.conversation]);
+            let gain = self.solver.learn(comparisons, &mut index, &mut self.dictionary);
+            self.gains.extend((gain != Gain::default()).then_some(gain));
+            self.solver.guess(case.conversation, comparisons, &mut index, occasion, &mut self.dice)
+        } else {
+            sweep::sweep(&draft)
+        };
+        if self.guesses.len() >= MOST_WAITING / 16 {
+            self.guesses.pop_front();
+        }
+        self.guesses.extend((!guesses.is_empty()).then(|| (case, guesses.into())));
+    }
+
+    /// Opens up to `most` messages, half of them among those that the case edits.
+    fn open(&mut self, plan: &Plan, case: Arc<Case>, most: usize) -> Draft {
+        let mut steps = self.steps[case.conversation].clone();
+        if steps.len() > most {
+            let draw = |n: usize| {
+                let edited = self.dice.pick(&case.edits).filter(|_| n.is_multiple_of(2)).map(|edit| edit.step);
+                edited.or_else(|| self.dice.pick(&steps).copied())
+            };
+            steps = (0..most).filter_map(draw).collect();
+            steps.sort_unstable();
+            steps.dedup();
+        }
+        Draft::open(plan, &self.scope, &self.scripts[case.conversation], case, &steps)
+    }
+
+    /// The next guided case. Where nothing can be built, it is a random stack of the plan's.
+    pub fn next(&mut self, plan: &Plan, id: CaseId) -> Option<Case> {
+        self.noting = None;
+        let made = (0..TRIES).find_map(|_| {
+            let is_waiting = !(self.guesses.is_empty() && self.unstudied.is_empty());
+            let solving = is_waiting && self.dice.one_in(2);
+            if solving { self.solve(id) } else { self.vary(plan, id) }
+        });
+        match made {
+            Some((conversation, algorithm, edits)) => {
+                Some(Case { id, conversation, algorithm: algorithm.into(), edits })
+            }
+            None => plan.case(Series::Random.id(self.dice.roll().max(1))).map(|case| Case { id, ..case }),
+        }
+    }
+
+    /// Mostly the guesses of the latest case, so that a chain of comparisons is followed to its end.
+    fn solve(&mut self, id: CaseId) -> Option<(usize, &'static str, Vec<Edit>)> {
+        let has_room = self.guesses.len() < MOST_WAITING / 32;
+        if (self.guesses.is_empty() || (has_room && self.dice.one_in(8)))
+            && let Some((case, marks)) = self.unstudied.pop_back()
+        {
+            let made = (case.conversation, "comparison", case.edits.clone());
+            self.noting = Some((id, Some((case, marks))));
+            return Some(made);
+        }
+        let count = self.guesses.len();
+        let at = count.checked_sub(1)? - if self.dice.one_in(2) { 0 } else { self.dice.below(count) };
+        let (case, guess) = (self.guesses[at].0.clone(), self.guesses[at].1.pop_front());
+        if self.guesses[at].1.is_empty() {
+            self.guesses.remove(at);
+        }
+        let Guess { edits, colours } = guess?;
+        let edits = self.add(&case, edits)?;
+        self.noting = colours.then_some((id, None));
+        Some((case.conversation, "comparison", edits))
+    }
+
+    fn vary(&mut self, plan: &Plan, id: CaseId) -> Option<(usize, &'static str, Vec<Edit>)> {
+        if self.turn.as_ref().is_none_or(|(draft, left)| *left == 0 || draft.sheets.is_empty()) {
+            let case = self.corpus.turn(&mut self.dice)?;
+            self.turn = Some((self.open(plan, case, STEPS_IN_TURN), TURN));
+        }
+        let (draft, left) = self.turn.as_mut()?;
+        *left -= 1;
+        let (sheet, case) = (self.dice.pick(&draft.sheets)?, draft.case.clone());
+        let (algorithm, more) = if self.dice.one_in(5) {
+            let donor = self.corpus.any(&mut self.dice)?;
+            ("splice", vary::splice(draft, sheet, donor, &self.scripts[donor.conversation], &mut self.dice)?)
+        } else {
+            ("guided", vary::more_edits(plan, sheet, &self.dictionary, &mut self.dice))
+        };
+        let edits = self.add(&case, more)?;
+        self.noting = (self.compares && self.dice.one_in(SAMPLED)).then_some((id, None));
+        Some((case.conversation, algorithm, edits))
+    }
+
+    fn add(&self, case: &Case, more: Vec<Edit>) -> Option<Vec<Edit>> {
+        let mut steps: Vec<usize> = more.iter().map(|edit| edit.step).collect();
+        steps.dedup();
+        stack(&case.edits, more)
+            .filter(|edits| steps.iter().all(|step| fits(&self.scripts[case.conversation], edits, *step)))
+    }
+}
+
+fn is_small(script: &Script, outcome: &Outcome) -> bool {
+    let edits = &outcome.case.edits;
+    let is_message = |edit: &&Edit| script.conversation.said(edit.step).is_some();
+    corpus::weight(edits) <= MOST_GROWTH && edits.iter().filter(is_message).all(|edit| fits(script, edits, edit.step))
+}
