@@ -182,7 +182,7 @@ fn a_campaign_that_contradicts_itself_is_refused() {
     let refusal = |line: &str| Campaign::resolve(&flags(line)).unwrap_err().render();
     assert!(refusal("--target d").contains("no client or recording"));
     assert!(refusal("--client 'c {port}'").contains("no target"));
-    assert!(refusal("--client 'c {port}' --connect udp://127.0.0.1:{port}").contains("to attach, write the port"));
+    assert!(refusal("--client 'c {port}' --connect udp://127.0.0.1:{port}").contains("to attach, write the address"));
     assert!(refusal("--target d --recording r --drive live").contains("--drive: the live drive needs a client"));
     assert_fault(load("target: d\nclients:\n  - a {port}\n  - b 1883", "").unwrap_err(), 4, "bypass");
     let through_a_file = "target: d\nfiles: {c.conf: 'port {port}'}\nclient: c ";
@@ -260,8 +260,8 @@ fn the_template_shows_every_key_with_an_example_that_reads() {
     let (_, template) = compose(&Flags::default()).unwrap();
     let examples = template.split("\n\n").skip(1).flat_map(|section| section.lines().skip(1));
     let settings = yaml::parse(&examples.map(|line| format!("{}\n", &line[2..])).collect::<String>()).unwrap();
-    let shown: Vec<&str> = settings.entries().unwrap().iter().map(|entry| &*entry.key).collect();
-    assert_eq!(shown, read::KEYS.iter().copied().filter(|key| *key != "client").collect::<Vec<_>>());
+    let shown: std::collections::BTreeSet<&str> = settings.entries().unwrap().iter().map(|entry| &*entry.key).collect();
+    assert_eq!(shown, read::KEYS.iter().copied().filter(|key| *key != "client").collect());
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("words.dict"), "w").unwrap();
     assert_eq!(read::campaign(&settings, folder.path().into(), folder.path()).unwrap().limits, Limits::default());

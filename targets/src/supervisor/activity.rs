@@ -98,6 +98,15 @@ impl Task {
     }
 
     pub(super) fn activity(&mut self, thread: Pid) -> Activity {
+        match self.by_call(thread) {
+            // A thread that another core is waking still shows the call that it waited in. And a read may be
+            // waiting for a disk.
+            Activity::Idle if self.stat().is_some_and(|stat| matches!(stat.state, b'R' | b'D')) => Activity::Busy,
+            activity => activity,
+        }
+    }
+
+    fn by_call(&mut self, thread: Pid) -> Activity {
         let mut line = [0; 256];
         let Some(line) = self.syscall.read(&mut line).and_then(|line| str::from_utf8(line).ok()) else {
             // The file needs the right to trace.
@@ -134,8 +143,7 @@ impl Task {
             libc::SYS_msgrcv | libc::SYS_semop | libc::SYS_semtimedop | libc::SYS_mq_timedreceive => Activity::Idle,
             // Workers take turns to accept by a file lock.
             libc::SYS_flock | libc::SYS_fcntl => Activity::Idle,
-            // A read may be waiting for a disk.
-            libc::SYS_read | libc::SYS_readv if self.stat().is_some_and(|stat| stat.state == b'S') => Activity::Idle,
+            libc::SYS_read | libc::SYS_readv => Activity::Idle,
             libc::SYS_restart_syscall | ..0 => self.by_state(thread),
             _ if self.stat().is_none_or(|stat| stat.state == b'Z') => Activity::Idle,
             _ => Activity::Busy,
