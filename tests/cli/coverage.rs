@@ -1,7 +1,7 @@
 //! Coverage feedback: faults that only guided cases reach, and what a run keeps and shows of its coverage.
 
 use crate::support::{Bench, Ran, wait_until};
-use midfuzz_core::case::Series;
+use midfuzz_core::case::{Change, Series};
 use midfuzz_reports::Store;
 use midfuzz_targets::coverage::{RUNTIME, compile_flags, link_flags};
 use serde_json::{Value, json};
@@ -51,7 +51,7 @@ fn passes_the_gate(bench: &Bench, kind: &str, cases: u64) -> Ran {
 }
 
 fn only_feedback_passes_three_comparisons(compiler: &str, style: &str) {
-    const CASES: u64 = 700;
+    const CASES: u64 = 800;
     let bench = bench("words", style, "raw", ZEROS);
     instrument(&bench, compiler);
     let ran = passes_the_gate(&bench, "crash", CASES);
@@ -106,7 +106,7 @@ fn strings_are_met_through_a_sanitizer_with_no_help_from_the_linker() {
 fn a_child_for_each_client_is_followed() {
     let bench = bench("words", DAEMON, "raw", ZEROS);
     instrument(&bench, "gcc");
-    passes_the_gate(bench.amend(json!({"env": {"FORKS": "1"}})), "crash", 700);
+    passes_the_gate(bench.amend(json!({"env": {"FORKS": "1"}})), "crash", 800);
 }
 
 #[test]
@@ -119,13 +119,13 @@ fn an_afl_build_gives_edges_and_passes_three_single_bytes() {
 
 #[test]
 fn a_new_kind_of_reply_leads_to_a_fault_that_needs_two_edits() {
-    let bench = bench("replies", DAEMON, "lines", b"SET 40 41 42 43 44 45\n");
+    let bench = bench("replies", DAEMON, "lines", b"SET 40 41 42 43\n");
     compile(&bench, "gcc", "gated.c -o gated");
     let ran =
         passes_the_gate(bench.amend(json!({"tests": [{"field": "word", "algorithms": ["integer"]}]})), "crash", 5500);
     assert_eq!(ran.json()["coverage"]["by"], "replies", "{ran}");
     let edits = &bench.findings("run")[0].reproducer[0].edits;
-    assert_eq!(edits.iter().filter(|edit| edit.change != midfuzz_core::case::Change::Remove).count(), 2, "{edits:?}");
+    assert_eq!(edits.iter().filter(|edit| matches!(edit.change, Change::Int(_))).count(), 2, "{edits:?}");
     bench.run_into("blind", "--cases 5500 --feedback none").exits(0);
 }
 

@@ -66,7 +66,7 @@ static void text(char *message) {
 }
 
 static const char *replies(const char *message) {
-    long number[6];
+    long number[4];
     if (sscanf(message, "SET %ld %ld %ld %ld", number, number + 1, number + 2, number + 3) != 4) return "ERR syntax\n";
     if (number[1] != -1) return "OK limited\n";
     if (number[3] == 0) behind_the_gate();

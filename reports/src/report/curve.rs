@@ -63,7 +63,7 @@ impl Curve {
         }
         _ = write!(sentence, " It kept {} to build on", count(*kept, "case"));
         if *unsteady > 0 {
-            _ = write!(sentence, ", and ignored {} whose count varies by itself", count(*unsteady, "edge"));
+            _ = write!(sentence, ", and ignored {} that the baseline showed to vary", count(*unsteady, "edge"));
         }
         let mut rows: Vec<Point> = (0..ROWS).map(|row| history[row * (history.len() - 1) / (ROWS - 1)]).collect();
         rows.dedup();

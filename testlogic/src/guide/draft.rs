@@ -1,6 +1,8 @@
 //! A kept case laid open: its messages as its edits leave them, so that a further edit can name what they built.
 
 use super::corpus::weight;
+use crate::algorithms::traversal;
+use crate::measure::blob;
 use crate::plan::{Opening, Plan, Scope};
 use midfuzz_core::Bytes;
 use midfuzz_core::case::{Case, Change, Edit};
@@ -54,10 +56,19 @@ pub(super) fn stack(edits: &[Edit], more: Vec<Edit>) -> Option<Vec<Edit>> {
         if sets(&edit.change) {
             all.extract_if(since.., |old| old.step == edit.step && old.path == edit.path).for_each(drop);
         }
+        if all.iter().any(|old| old.step == edit.step && old.path.starts_with(&edit.path) && leads_out(old)) {
+            return None;
+        }
         all.push(edit);
     }
     all.sort_by_key(|edit| edit.step);
     (all != edits && all.len() <= MOST_EDITS && weight(&all) <= MOST_GROWTH).then_some(all)
+}
+
+/// Whether it writes a path that climbs to a harmless file. With a further edit, that might name another.
+fn leads_out(edit: &Edit) -> bool {
+    let mut pieces = blob(&edit.change).into_iter().flat_map(|blob| &blob.0);
+    pieces.any(|piece| memchr::memmem::find(&piece.bytes, traversal::FILE).is_some())
 }
 
 /// Whether the edits at `step` can be made, and leave a message of a size that is quick to send.
@@ -65,7 +76,7 @@ pub(super) fn fits(script: &Script, edits: &[Edit], step: usize) -> bool {
     let edits: Vec<&Edit> = edits.iter().filter(|edit| edit.step == step).collect();
     let is_huge = |edit: &&Edit| match &edit.change {
         Change::Repeat(times) | Change::Nest { depth: times, .. } => *times > 300,
-        change => crate::measure::blob(change).is_some_and(|blob| blob.len() > MOST_GROWTH),
+        change => blob(change).is_some_and(|blob| blob.len() > MOST_GROWTH),
     };
     let Some(said) = script.conversation.said(step).filter(|_| !edits.iter().any(is_huge)) else { return false };
     edit::apply(&*script.codec, &said.message, &edits)
