@@ -3,8 +3,10 @@
 use crate::baseline::Baseline;
 use crate::campaign::Campaign;
 use crate::failure::Failure;
+use crate::hooked::Hooked;
 use crate::proxy::Kept;
 use midfuzz_core::chart::Chart;
+use midfuzz_core::codec::Codec;
 use midfuzz_core::conversation::Conversation;
 use midfuzz_core::recording::Recording;
 use midfuzz_core::script::Script;
@@ -22,6 +24,7 @@ use std::sync::Arc;
 pub(crate) struct Setup {
     pub(crate) campaign: Campaign,
     pub(crate) format: Arc<Format>,
+    pub(crate) hooks: Option<Hooked>,
     pub(crate) chart: Option<Arc<Statechart>>,
     pub(crate) recordings: Vec<Recording>,
     /// One for each recording, once the baseline has run.
@@ -58,14 +61,26 @@ impl Setup {
                 }
             },
         };
-        chart.as_ref().map_or(Ok(()), |chart| chart.check_messages(&format.messages()))?;
         let (format, chart) = (Arc::new(format), chart.map(Arc::new));
-        Ok(Setup { campaign, format, chart, recordings: Vec::new(), baselines: Vec::new() })
+        let mut setup = Setup { campaign, format, hooks: None, chart, recordings: Vec::new(), baselines: Vec::new() };
+        setup.hooks = setup.campaign.uses_hooks().then(|| Hooked::load(&setup)).transpose()?;
+        let is_alone = setup.campaign.style() == crate::campaign::Style::Hooked;
+        let mut messages = if is_alone { Vec::new() } else { setup.format.messages() };
+        if let Some(hooks) = setup.hooks.as_ref().filter(|_| is_alone || !messages.is_empty()) {
+            messages.extend_from_slice(&hooks.messages);
+        }
+        setup.chart.as_ref().map_or(Ok(()), |chart| chart.check_messages(&messages))?;
+        Ok(setup)
+    }
+
+    pub(crate) fn format_name(&self) -> &str {
+        if self.campaign.style() == crate::campaign::Style::Hooked { "hooks" } else { self.format.name() }
     }
 
     pub(crate) fn script(&self, recording: &Recording) -> Script {
         let chart = self.chart.clone().map(|chart| chart as Arc<dyn Chart>);
-        Script::new(Conversation::frame(recording, &*self.format, chart.as_deref()), self.format.clone(), chart)
+        let codec = self.hooks.as_ref().map_or(self.format.clone() as Arc<dyn Codec>, |hooks| hooks.codec.clone());
+        Script::new(Conversation::frame(recording, &*codec, chart.as_deref()), codec, chart)
     }
 
     /// One for each recording, with what its baseline found.
@@ -95,7 +110,9 @@ impl Setup {
     /// Of all that decides what case N is.
     pub(crate) fn fingerprint(&self, plan: &Plan) -> String {
         let chart = self.chart.as_ref().map(|chart| chart.source());
-        let sources: Vec<String> = self.format.bundle().files.into_iter().map(|(_, text)| text).collect();
+        let of_hooks = self.hooks.iter().flat_map(|hooks| hooks.described.formats.clone());
+        let formats = [self.format.bundle()].into_iter().chain(of_hooks);
+        let sources: Vec<String> = formats.flat_map(|format| format.files).map(|(_, text)| text).collect();
         format!("{:x}", Sha256::digest(to_json(&(&self.recordings, sources, chart, plan.fingerprint()))))
     }
 
@@ -106,6 +123,7 @@ impl Setup {
             ("baselines".to_owned(), to_json(&self.baselines)),
         ]);
         documents.extend(self.chart.as_ref().map(|chart| ("statechart".to_owned(), chart.source().to_owned())));
+        documents.extend(self.hooks.as_ref().map(|hooks| ("hooks".to_owned(), to_json(&hooks.described))));
         Packed { documents, recordings: self.recordings.clone() }
     }
 
@@ -124,7 +142,11 @@ impl Setup {
         while baselines.len() < recordings.len() && documents.contains_key(&added_baseline(baselines.len())) {
             baselines.push(read(&documents, &added_baseline(baselines.len()))?);
         }
-        Ok(Setup { campaign, format: Arc::new(format), chart, recordings, baselines })
+        let mut setup = Setup { campaign, format: Arc::new(format), hooks: None, chart, recordings, baselines };
+        if documents.contains_key("hooks") {
+            setup.hooks = Some(Hooked::new(read(&documents, "hooks")?, &setup).map_err(|why| damaged("hooks", why))?);
+        }
+        Ok(setup)
     }
 
     pub(crate) fn from_store(store: &midfuzz_reports::Store) -> Result<Setup, Failure> {

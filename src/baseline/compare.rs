@@ -13,13 +13,14 @@ pub(super) struct Steadiness {
     compared: bool,
 }
 
-type Lanes<'a> = HashMap<(usize, midfuzz_core::Side), Vec<(usize, &'a Said)>>;
+type Lanes<'a> = HashMap<(usize, midfuzz_core::Side, Option<&'a [u8]>), Vec<(usize, &'a Said)>>;
 
-/// The messages of each side on each channel, with their steps.
+/// The messages of each side on each channel, with their steps. Hooks keep an order only among those of one name.
 fn lanes(conversation: &Conversation) -> Lanes<'_> {
     let mut lanes = Lanes::new();
     for (at, step) in conversation.steps.iter().enumerate() {
-        lanes.entry((step.channel, step.by)).or_default().extend(step.said().map(|said| (at, said)));
+        let lane = lanes.entry((step.channel, step.by, conversation.hook_at(at)));
+        lane.or_default().extend(step.said().map(|said| (at, said)));
     }
     lanes
 }

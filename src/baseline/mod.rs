@@ -13,6 +13,8 @@ pub(crate) use record::record;
 use crate::rig::{Halt, Part, Played, Purpose, Result, Rig, Turn, client_of};
 use crate::setup::Setup;
 use compare::Steadiness;
+use midfuzz_core::codec::Framing;
+use midfuzz_core::conversation::Action;
 use midfuzz_core::exchange::Shortfall;
 use midfuzz_core::recording::Recording;
 use midfuzz_core::script::{Binding, Drive, Expected, Script};
@@ -52,6 +54,9 @@ pub(crate) struct Pace {
     pub(crate) rest: Rest,
     /// The target closes a stream once its peer has.
     pub(crate) closes: bool,
+    /// How long a live client must sleep before nothing more is expected of it.
+    #[serde(default)]
+    pub(crate) pause: Option<Duration>,
 }
 
 /// What the target's threads do between conversations.
@@ -92,9 +97,16 @@ struct Timing {
     reply: Duration,
     lull: Duration,
     closes: Option<bool>,
+    /// Between two events of a conversation, so not counting the client's start.
+    gap: Option<Duration>,
 }
 
 impl Timing {
+    fn note_gaps(&mut self, recording: &Recording) {
+        let gaps = recording.events.windows(2).map(|pair| pair[1].micros.saturating_sub(pair[0].micros));
+        self.gap = self.gap.max(gaps.max().map(Duration::from_micros));
+    }
+
     fn note(&mut self, played: &Played) {
         self.wait = self.wait.max(played.study.longest_wait);
         self.reply = self.reply.max(played.study.longest_reply);
@@ -106,7 +118,8 @@ impl Timing {
     fn pace(&self, rest: Rest, reply: Option<Duration>) -> Pace {
         let quiet = if rest.is_sharp() { self.lull * 2 } else { self.reply * 2 + QUIET_FLOOR };
         let reply = reply.unwrap_or((self.wait * MARGIN).max(TIMEOUT_FLOOR));
-        Pace { reply, quiet: quiet.min(reply), rest, closes: self.closes == Some(true) }
+        let pause = self.gap.map(|gap| gap * 2 + QUIET_FLOOR);
+        Pace { reply, quiet: quiet.min(reply), rest, closes: self.closes == Some(true), pause }
     }
 }
 
@@ -126,14 +139,22 @@ pub(crate) fn study(rig: &mut Rig, setup: &Setup, recording: &Recording, binding
     let steadiness = Steadiness::new(&script.conversation);
     let brief = rig.style.starts_for_each_case();
     let mut study = Study { rig, setup, script, steadiness, timing: Timing::default(), restarts: brief, refusal: None };
+    study.timing.note_gaps(recording);
     study.repeat_live()?;
     let (drive, reason) = study.choose_drive()?;
     let Study { rig, script, timing, restarts, refusal, .. } = study;
-    let pace = timing.pace(rig.find_rest(), setup.campaign.timeouts.reply);
+    let rest = match script.conversation.steps.first().map(|step| &step.action) {
+        Some(&Action::Open { endpoint, framing: Framing::Stream }) if setup.hooks.is_none() => {
+            rig.find_rest_when_called(endpoint)?
+        }
+        _ => rig.find_rest(),
+    };
+    let pace = timing.pace(rest, setup.campaign.timeouts.reply);
     let (expected, bindings) = (script.expected.clone(), script.bindings.clone());
     let mut part =
         Part::new(script, Baseline { drive, reason, expected, bindings, pace, probe: Probe::None, restarts, refusal });
     let has_client = client_of(&setup.campaign, &recording.name).is_some();
+    let brief = brief || rig.style == crate::campaign::Style::Hooked;
     for probe in
         [Probe::Replay, Probe::Live].into_iter().filter(|probe| !brief && (*probe == Probe::Replay || has_client))
     {
@@ -173,17 +194,27 @@ impl Study<'_> {
             return Ok(true);
         }
         if self.restarts { self.rig.fresh() } else { self.rig.ready() }?;
+        // A client that never ends is waited for in full only once.
+        let stays = self.script.conversation.steps.iter().all(|step| !matches!(step.action, Action::Close));
+        let patience = self.timing.gap.filter(|_| stays).map(|gap| (gap * MARGIN).max(TIMEOUT_FLOOR));
         let (recording, played) = match client {
-            Some(client) => record::once(self.rig, self.setup, client)?,
+            Some(client) => record::once(self.rig, self.setup, client, patience)?,
             None => adopt(self.rig, &self.script)?,
         };
         self.timing.note(&played);
+        self.timing.note_gaps(&recording);
         Ok(self.steadiness.compare(&self.script.conversation, &self.setup.script(&recording).conversation))
     }
 
     fn choose_drive(&mut self) -> Result<(Drive, String)> {
         let campaign = &self.setup.campaign;
         let has_client = client_of(campaign, &self.script.conversation.name).is_some();
+        let conversation = &self.script.conversation;
+        if conversation.sent().any(|(step, _)| conversation.hook_at(step).is_some()) {
+            self.confirm_live()?;
+            let mode = self.rig.hook_mode().map(|mode| format!(", and {mode}")).unwrap_or_default();
+            return Ok((Drive::Live, format!("it reaches hooks{mode}")));
+        }
         if campaign.drive == Some(Drive::Live) {
             self.confirm_live()?;
             return Ok((Drive::Live, "as asked".into()));
@@ -248,6 +279,7 @@ impl Study<'_> {
             pace.reply
         });
         pace.quiet = pace.quiet.max(self.timing.lull * 2);
+        pace.pause = self.timing.pace(pace.rest, None).pause;
         let played = self.rig.play(Turn {
             script: &self.script,
             edits: &[],

@@ -1,11 +1,11 @@
 //! Running a client through the capturer with nothing changed, and refusing a conversation that did not work.
 
 use super::{Pace, explain};
-use crate::campaign::{Client, Style};
+use crate::campaign::{Client, HookMode, Style};
 use crate::rig::{Halt, Played, Purpose, Result, Rig, Turn};
 use crate::setup::Setup;
 use midfuzz_core::exchange::Shortfall;
-use midfuzz_core::recording::{Recording, Traffic};
+use midfuzz_core::recording::{Captured, Recording, Traffic};
 use midfuzz_targets::Exit;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use std::time::Duration;
 pub(crate) fn record(rig: &mut Rig, setup: &Setup) -> Result<Vec<Recording>> {
     let record = |client| {
         if setup.campaign.target.is_some() { rig.fresh() } else { rig.ready() }?;
-        once(rig, setup, client).map(|(recording, _)| recording)
+        once(rig, setup, client, None).map(|(recording, _)| recording)
     };
     setup.campaign.peers().iter().map(record).collect()
 }
@@ -22,13 +22,28 @@ pub(crate) fn record(rig: &mut Rig, setup: &Setup) -> Result<Vec<Recording>> {
 pub(super) fn cautious(rig: &mut Rig) -> Pace {
     let (rest, timeouts) = (rig.find_rest(), rig.campaign.timeouts);
     let quiet = Duration::from_millis(if rest.is_sharp() { 20 } else { 100 });
-    Pace { reply: timeouts.reply.unwrap_or(timeouts.hang.max(Duration::from_secs(3))), quiet, rest, closes: false }
+    Pace {
+        reply: timeouts.reply.unwrap_or(timeouts.hang.max(Duration::from_secs(3))),
+        quiet,
+        rest,
+        closes: false,
+        pause: None,
+    }
 }
 
-pub(super) fn once(rig: &mut Rig, setup: &Setup, client: &Client) -> Result<(Recording, Played)> {
+/// `patience` shortens the wait in silence, for a client whose habits are known.
+pub(super) fn once(
+    rig: &mut Rig,
+    setup: &Setup,
+    client: &Client,
+    patience: Option<Duration>,
+) -> Result<(Recording, Played)> {
     rig.reset()?;
     let mut recording = Recording { name: client.name.clone(), target: setup.campaign.side(), events: Vec::new() };
-    let (script, pace) = (setup.script(&recording), cautious(rig));
+    let (script, mut pace) = (setup.script(&recording), cautious(rig));
+    if let (Some(patience), None) = (patience, setup.campaign.timeouts.reply) {
+        pace.reply = pace.reply.min(patience);
+    }
     let mut played =
         rig.play(Turn { script: &script, edits: &[], client: Some(client), pace: &pace, purpose: Purpose::Baseline })?;
     recording.events = std::mem::take(&mut played.study.traffic);
@@ -37,10 +52,39 @@ pub(super) fn once(rig: &mut Rig, setup: &Setup, client: &Client) -> Result<(Rec
     }
     let unanswered = rig.trouble().filter(|trouble| trouble.loses_replies && played.timed_out);
     let unanswered = unanswered.map(|trouble| (trouble.cause.clone(), trouble.advice));
-    match complaint(rig.style, &recording, &played).or(unanswered) {
+    let complaint = if rig.style == Style::Hooked {
+        complaint_of_hooks(rig.campaign.hooks.mode, &recording, &played)
+    } else {
+        // The hooks' channel is the first, and shows nothing of whether the client works.
+        let events = recording.events.iter().filter(|event| setup.hooks.is_none() || event.channel > 0);
+        complaint(
+            rig.style,
+            &Recording { name: String::new(), events: events.cloned().collect(), ..recording },
+            &played,
+        )
+    };
+    match complaint.or(unanswered) {
         Some((what, advice)) => Err(explain::client_fails(rig, &setup.script(&recording), &played, &what, advice)),
         None => Ok((recording, played)),
     }
+}
+
+fn complaint_of_hooks(mode: HookMode, recording: &Recording, played: &Played) -> Option<(String, &'static str)> {
+    let offers = |event: &Captured| event.by != recording.target && matches!(event.what, Traffic::Data(_));
+    if played.stuck.is_some() {
+        let advice = "give it an input that ends, a MIDFUZZ_LOOP, or for a daemon `--client`; or raise `timeouts.hang`";
+        return Some(("the program does not end".into(), advice));
+    } else if recording.events.iter().any(offers) {
+        return None;
+    }
+    let end = played.study.exit.map_or("is still running".into(), |exit| format!("ended with {exit}"));
+    let (place, advice) = match mode {
+        HookMode::Persistent => {
+            (" inside a MIDFUZZ_LOOP", "put the loop around the hooks, or choose another `hook_mode`")
+        }
+        _ => ("", "give it the arguments or input that lead to a hook; for a daemon, give `--client`"),
+    };
+    Some((format!("no hook was reached{place}, so the test is inconclusive; the program {end}"), advice))
 }
 
 /// What went wrong, and what to try.

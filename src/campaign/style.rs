@@ -17,6 +17,8 @@ pub(crate) enum Style {
     Stdio,
     /// Started for each case. It connects to midfuzz, and the server's messages are the ones to change.
     Client,
+    /// Tested through its hooks alone, so it is its own client.
+    Hooked,
 }
 
 impl Style {
@@ -43,9 +45,9 @@ impl Campaign {
         let names_file = std::iter::once(target)
             .chain(self.clients.iter().flat_map(Client::commands))
             .any(|each| each.names_path("file"));
-        let has_address =
-            target.is_told_an_address() || self.connect != Campaign::default().connect || !self.files.is_empty();
+        let has_address = self.has_address() || !self.files.is_empty();
         match self.connect[0].scheme {
+            _ if self.uses_hooks() && !self.has_other_input() => Style::Hooked,
             _ if self.side() == Side::Client => Style::Client,
             _ if names_file => Style::Reader,
             Scheme::Stdio => Style::Stdio,
@@ -54,12 +56,22 @@ impl Campaign {
         }
     }
 
+    pub(super) fn has_address(&self) -> bool {
+        self.target.as_ref().is_some_and(Command::is_told_an_address) || self.connect != Campaign::default().connect
+    }
+
     /// The real programs that the target talks to, one for each conversation. A server is not started by its
-    /// conversation, so it stands here with no command.
+    /// conversation, so it stands here with no command, as does a program that is its own client.
     pub(crate) fn peers(&self) -> &[Client] {
         static SERVER: LazyLock<[Client; 1]> =
             LazyLock::new(|| [Client { name: "server".into(), ..Client::default() }]);
-        if self.server.is_some() { &*SERVER } else { &self.clients }
+        static ITSELF: LazyLock<[Client; 1]> =
+            LazyLock::new(|| [Client { name: "program".into(), ..Client::default() }]);
+        match self.server {
+            Some(_) => &*SERVER,
+            None if self.uses_hooks() && !self.has_other_input() => &*ITSELF,
+            None => &self.clients,
+        }
     }
 
     /// Whether it has conversations from files, whose replies must be learned from the target.

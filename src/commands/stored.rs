@@ -71,6 +71,7 @@ impl Again {
             crate::proxy::launch_client(&mut setup);
         }
         setup.campaign.check_target()?;
+        crate::hooked::check_types(&mut setup, self.target.is_some())?;
         Ok((store, setup))
     }
 }

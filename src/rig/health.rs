@@ -26,7 +26,9 @@ enum Health {
 /// The steps up to the first reply, of whatever kind. With no reply in the conversation, all of it.
 pub(super) fn probe_of(script: &Script) -> Script {
     let mut probe = script.clone();
-    let first_reply = script.conversation.replies().find(|(at, _)| script.expected[*at] != Expected::Optional);
+    let conversation = &script.conversation;
+    let mut replies = conversation.replies().filter(|(at, _)| !conversation.is_hooked(conversation.steps[*at].channel));
+    let first_reply = replies.find(|(at, _)| script.expected[*at] != Expected::Optional);
     if let Some((at, _)) = first_reply {
         probe.conversation.steps.truncate(at + 1);
         probe.expected = vec![Expected::Anything; at + 1];

@@ -17,7 +17,6 @@ use midfuzz_core::recording::{Captured, Traffic};
 use midfuzz_core::script::{Drive, Script};
 use midfuzz_targets::{Activity, Exit};
 use std::io::ErrorKind;
-use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 const FIRST_NAP: Duration = Duration::from_micros(25);
@@ -149,9 +148,11 @@ impl Play<'_> {
 impl Rig {
     /// Plays one conversation on the target that is up, and hangs up.
     pub(crate) fn play(&mut self, turn: Turn) -> Result<Played> {
-        self.target.used = true;
+        let is_first = !std::mem::replace(&mut self.target.used, true);
         if self.style == Style::Reader {
             return self.feed(turn);
+        } else if self.style == Style::Hooked {
+            return self.play_hooked(turn, is_first);
         }
         let (drive, relays) = (if turn.client.is_some() { Drive::Live } else { Drive::Replay }, self.relays.clone());
         let spare = self.campaign.target.is_none() && !self.campaign.destructive;
@@ -178,6 +179,7 @@ impl Rig {
             cast.dismiss(&mut self.supervisor);
         }
         self.switchboard.hang_up();
+        self.close_hooks();
         let Play { exchange, mut stuck, heard, refused, timed_out, mut study, .. } = play;
         if self.style.starts_for_each_case() && stuck.is_none() && result.is_ok() {
             stuck = self.await_exit(self.style == Style::Stdio && turn.pace.closes);
@@ -194,6 +196,9 @@ impl Rig {
             play.turn.client.map_or(Ok(()), |_| self.ready_server())?;
         }
         self.clear_the_way(&play.turn)?;
+        let hooks =
+            play.turn.client.map(|_| self.open_hooks(&mut play.exchange, play.turn.purpose, &mut play.study.traffic));
+        let mut hooks = hooks.transpose()?.flatten();
         play.mark();
         if self.style == Style::Client {
             self.launch_briefly(None, None)?;
@@ -202,6 +207,14 @@ impl Rig {
         let (pace, steps) = (play.turn.pace, play.turn.script.conversation.steps.len() as u32);
         let longest = (pace.reply * (steps + 2) + self.patience * STARVED).max(self.campaign.timeouts.start);
         loop {
+            if let Some(channel) = &mut hooks {
+                let (micros, was_edited) = (play.start.elapsed().as_micros() as u64, play.exchange.is_edited());
+                self.answer_hooks(micros, channel, &mut play.exchange, &mut play.study.traffic)?;
+                // Other hooks are no progress, since a loop may never stop reaching one.
+                if play.exchange.is_edited() != was_edited {
+                    play.mark();
+                }
+            }
             self.obey(play)?;
             let wait = play.exchange.waits();
             if wait == Wait::Nothing || play.stuck.is_some() || (play.heard && play.turn.purpose == Purpose::Probe) {
@@ -224,10 +237,12 @@ impl Rig {
             let hoping = wait == Wait::Quiet || stage == Some(Stage::Between);
             let nap = match stage {
                 Some(Stage::Ended) => Duration::ZERO,
-                _ if hoping || play.turn.purpose == Purpose::Baseline || self.switchboard.awaits_hello() => play.lull.nap,
+                _ if hoping || play.turn.purpose == Purpose::Baseline || self.switchboard.awaits_hello() => {
+                    play.lull.nap
+                }
                 _ => LONGEST_NAP,
             };
-            if self.switchboard.poll(self.supervisor.as_fd(), nap, play.accepts)? {
+            if self.poll(nap, play.accepts)? {
                 self.supervisor.pump();
                 if self.symptom().is_some() {
                     return Ok(());
@@ -324,8 +339,8 @@ impl Rig {
     /// Whether the real client waits for input, and has said all that it has to say.
     fn is_client_waiting(&mut self, play: &Play) -> Result<bool> {
         let activity = play.cast.as_ref().map(|cast| cast.activity(&mut self.supervisor)).or_else(|| self.activity());
-        self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.accepts)?;
-        Ok(activity == Some(Activity::Idle) && !self.switchboard.has_notices())
+        self.poll(Duration::ZERO, play.accepts)?;
+        Ok(activity == Some(Activity::Idle) && !self.has_news())
     }
 
     fn seems_idle(&mut self, play: &Play) -> bool {
@@ -333,7 +348,12 @@ impl Rig {
         let server = self.target.server.filter(|_| play.turn.client.is_some());
         self.is_resting(play.turn.pace.rest)
             && server.is_none_or(|server| self.supervisor.activity(server) != Activity::Busy)
-            && cast.is_none_or(|cast| cast.activity(&mut self.supervisor) == Activity::Idle)
+            && cast.is_none_or(|cast| match cast.activity(&mut self.supervisor) {
+                Activity::Sleeping => {
+                    cast.connected && play.turn.pace.pause.is_some_and(|pause| play.lull.since.elapsed() >= pause)
+                }
+                activity => activity == Activity::Idle,
+            })
     }
 
     /// The sockets are polled again after the processes are looked at, since one may have written just before it rested.
@@ -341,8 +361,8 @@ impl Rig {
         if play.lull.since.elapsed() < play.turn.pace.quiet || !self.seems_idle(play) {
             return Ok(false);
         }
-        self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.accepts)?;
-        Ok(!self.switchboard.has_notices())
+        self.poll(Duration::ZERO, play.accepts)?;
+        Ok(!self.has_news())
     }
 
     fn on_quiet(&mut self, play: &mut Play, stage: Option<Stage>) -> Result<()> {
@@ -366,8 +386,8 @@ impl Rig {
     fn keep_watch(&mut self, play: &mut Play) {
         let (waited, pace) = (play.lull.since.elapsed(), play.turn.pace);
         if play.turn.purpose == Purpose::Baseline && pace.rest.is_sharp() && self.seems_idle(play) {
-            let _ = self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.accepts);
-            play.lull.seemed_idle |= !self.switchboard.has_notices();
+            let _ = self.poll(Duration::ZERO, play.accepts);
+            play.lull.seemed_idle |= !self.has_news();
         }
         if waited < GLANCE.min(pace.reply) || self.switchboard.has_notices() {
             return;
@@ -392,8 +412,8 @@ impl Rig {
         if resting && waited >= pace.reply {
             let working = play.cast.as_ref().is_some_and(|cast| cast.activity(&mut self.supervisor) == Activity::Busy);
             // A slow target may have answered just before it came to rest.
-            _ = self.switchboard.poll(self.supervisor.as_fd(), Duration::ZERO, play.accepts);
-            if (!working || waited >= pace.reply * STARVED) && !self.switchboard.has_notices() {
+            _ = self.poll(Duration::ZERO, play.accepts);
+            if (!working || waited >= pace.reply * STARVED) && !self.has_news() {
                 play.timed_out = true;
                 play.tell(Event::TimedOut);
             }

@@ -4,6 +4,8 @@ use super::{Halt, Result, Rig};
 use crate::baseline::Rest;
 use crate::campaign::{Client, Command, Places, Style};
 use crate::worker::Ran;
+use midfuzz_core::Side;
+use midfuzz_core::exchange::Command as Order;
 use midfuzz_core::finding::Symptom;
 use midfuzz_targets::{Activity, Exit, Launch, Tree, Usage, Watch, sandbox};
 use std::time::{Duration, Instant};
@@ -21,7 +23,9 @@ pub(super) struct Target {
     /// It has been sent something in this life.
     pub(super) used: bool,
     /// The processes that it has when nobody talks to it.
-    pub(super) resting_processes: u64,
+    resting_processes: u64,
+    /// And its threads and sockets.
+    resting_threads: Option<(usize, usize)>,
     /// What the user's log command printed last time.
     pub(super) log: Vec<u8>,
 }
@@ -189,6 +193,18 @@ impl Rig {
         Some(self.supervisor.usage(self.target.tree?))
     }
 
+    fn threads_and_sockets(&mut self) -> Option<(usize, usize)> {
+        self.supervisor.threads_and_sockets(self.target.tree?)
+    }
+
+    /// Whether a child, or a thread with a socket, is there that was not when nobody talked to the target.
+    pub(super) fn has_straggler(&mut self) -> bool {
+        let Target { resting_processes, resting_threads, .. } = self.target;
+        let grown = |(now, resting): ((usize, usize), (usize, usize))| now.0 > resting.0 && now.1 > resting.1;
+        self.usage().is_some_and(|usage| usage.processes > resting_processes && resting_processes > 0)
+            || self.threads_and_sockets().zip(resting_threads).is_some_and(grown)
+    }
+
     pub(super) fn activity(&mut self) -> Option<Activity> {
         let tree = self.target.tree?;
         Some(if self.is_called() { Activity::Busy } else { self.supervisor.activity(tree) })
@@ -225,7 +241,26 @@ impl Rig {
             nap = (nap * 2).min(Duration::from_millis(10));
         }
         self.target.resting_processes = self.usage().map_or(0, |usage| usage.processes);
+        self.target.resting_threads = self.threads_and_sockets();
         rest
+    }
+
+    /// The same while a silent client is connected, since a target may poll its connections and sleep in between.
+    pub(crate) fn find_rest_when_called(&mut self, endpoint: usize) -> Result<Rest> {
+        self.ready()?;
+        let alone = self.find_rest();
+        let resting = (self.target.resting_processes, self.target.resting_threads);
+        if alone != Rest::Idle || self.style != Style::Daemon {
+            return Ok(alone);
+        }
+        self.switchboard.run(Order::Connect { channel: 0, to: Side::Server, endpoint })?;
+        let called = self.find_rest();
+        self.switchboard.hang_up();
+        (self.target.resting_processes, self.target.resting_threads) = resting;
+        // That was no valid conversation, so nothing that comes of it may count.
+        self.retire();
+        self.ready()?;
+        Ok(called)
     }
 
     /// Hands a target that is held at its fault to a debugger.

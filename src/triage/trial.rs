@@ -36,8 +36,16 @@ impl Trial {
         let (start, mut ran, mut symptom) = (Instant::now(), 0, None);
         let mut outcomes: VecDeque<Outcome> = VecDeque::new();
         for case in cases {
-            let outcome = rig.attempt(case.borrow().clone())?;
+            let mut outcome = rig.attempt(case.borrow().clone())?;
             symptom = outcome.verdict.symptom().cloned();
+            // A target that ends with the case reports its leaks there and then.
+            if rig.leak_check && symptom.as_ref().is_some_and(is_leak) {
+                symptom = rig.pick_leak();
+                outcome.verdict = symptom.clone().map_or(Verdict::Pass, |leak| Verdict::Fail(Box::new(leak)));
+                if symptom.is_none() {
+                    rig.retire();
+                }
+            }
             ran += 1;
             outcomes.push_back(outcome);
             outcomes.drain(..outcomes.len().saturating_sub(KEPT));

@@ -75,7 +75,7 @@ impl Launch {
     }
 
     /// The file that `argv[0]` names.
-    pub(crate) fn program(&self) -> Option<PathBuf> {
+    pub fn program(&self) -> Option<PathBuf> {
         let path = self.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, value)| value.into());
         find_program(self.argv.first()?, path.or_else(|| env::var_os("PATH")), &self.cwd)
     }

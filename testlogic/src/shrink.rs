@@ -101,10 +101,14 @@ impl Shrinker<'_> {
             (0..steps.len()).filter(|&at| matches!(steps[at].action, Action::Open { .. })).collect();
         let edits = self.best[case].edits.iter().filter(|edit| !is_drop(edit));
         let edited: HashSet<usize> = edits.filter_map(|edit| Some(steps.get(edit.step)?.channel)).collect();
+        // The program reaches its hooks whatever a case says.
+        let can_drop = |at: &usize| !conversation.is_hooked(steps[*at].channel);
+        let opens: Vec<usize> = opens.into_iter().filter(can_drop).collect();
         if opens.len() > 1 {
             self.drop_steps(case, opens.into_iter().filter(|&open| !edited.contains(&steps[open].channel)).collect());
         }
-        self.drop_steps(case, remaining(conversation, &self.best[case]).map(|(step, _)| step).collect());
+        let left = remaining(conversation, &self.best[case]).map(|(step, _)| step);
+        self.drop_steps(case, left.filter(can_drop).collect());
     }
 
     fn drop_steps(&mut self, case: usize, mut steps: Vec<usize>) {

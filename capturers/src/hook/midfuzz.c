@@ -295,7 +295,7 @@ UNSEEN static void serve(void) {
 
 /* At the first hook or loop: settles the mode, and waits for the first case. False for a hook that has no part in it. */
 UNSEEN static int begin(int at_loop) {
-    byte mode;
+    byte ready[2];
     int alone;
     void *page;
     if (self.retired) return 0;
@@ -304,14 +304,15 @@ UNSEEN static int begin(int at_loop) {
     alone = is_alone();
     /* midfuzz starts the target in a new session, so any other process is one that something waits for. */
     if (self.mode == AUTO) self.mode = at_loop ? PERSISTENT : alone && getsid(0) == getpid() ? FORK : RESTART;
-    mode = (byte)self.mode;
+    ready[0] = (byte)self.mode;
+    ready[1] = self.mode == FORK || (self.mode == PERSISTENT && alone);
     self.begun = 1;
     page = mmap(NULL, sizeof *self.progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED) return 0;
     self.progress = (__typeof__(self.progress))page;
-    if (!say_bytes(READY, &mode, 1) || await_go() != GO)
+    if (!say_bytes(READY, ready, 2) || await_go() != GO)
         self.mode = RESTART;
-    else if (mode == FORK || (mode == PERSISTENT && alone))
+    else if (ready[1])
         serve();
     return self.pid != 0;
 }
@@ -358,37 +359,42 @@ UNSEEN static int offer(size_t content, span *vector) {
     return 1;
 }
 
-/* Finds the ranges to keep (start, end) and the pointers to follow (pointer, length, its size, an element's size). */
+/* Finds the ranges to keep (start, end) and the pointers to follow (see `next_pointee`). */
 UNSEEN static int find_layout(const char *name, size_t size, span *keep, span *follow) {
     span all = self.layouts;
     while (all.left) {
         span known = take(&all, take_number(&all));
         size_t known_size = take_number(&all);
         *keep = take(&all, take_number(&all) * 8);
-        *follow = take(&all, take_number(&all) * 16);
+        *follow = take(&all, take_number(&all) * 20);
         if (known_size == size && known.left == strlen(name) && !memcmp(known.at, name, known.left)) return 1;
     }
     return 0;
 }
 
-typedef struct { size_t pointer, length, length_size, element_size, size; byte *at; } pointee;
+typedef struct { size_t pointer, length, length_size, element_size, flexible, size; byte *at; } pointee;
 
-/* Reads the next pointer to follow, and its length, from a copy of the object. */
-UNSEEN static pointee next_pointee(span *follow, const byte *object, size_t size) {
+/* Reads the next pointer to follow, or flexible array member, and its length, from `was`: a copy of the object. */
+UNSEEN static pointee next_pointee(span *follow, byte *object, const byte *was, size_t size) {
     pointee it;
     uint64_t count = 0;
     it.pointer = take_number(follow);
     it.length = take_number(follow);
     it.length_size = take_number(follow);
     it.element_size = take_number(follow);
+    it.flexible = take_number(follow);
     it.size = 0;
     it.at = NULL;
-    if (it.pointer + sizeof it.at > size || it.length_size > 8 || it.length + it.length_size > size || !it.element_size) {
+    if (it.pointer + (it.flexible ? 0 : sizeof it.at) > size || it.length_size > 8 || it.length + it.length_size > size ||
+        !it.element_size) {
         it.length = it.length_size = 0;
         return it;
     }
-    memcpy(&it.at, object + it.pointer, sizeof it.at);
-    memcpy(&count, object + it.length, it.length_size);
+    if (it.flexible)
+        it.at = object + it.pointer;
+    else
+        memcpy(&it.at, was + it.pointer, sizeof it.at);
+    memcpy(&count, was + it.length, it.length_size);
     /* A count that is negative or absurd says nothing of what is there. */
     if (it.at && count <= MOST / it.element_size) it.size = (size_t)count * it.element_size;
     return it;
@@ -407,19 +413,13 @@ UNSEEN static void store(byte *at, span bytes) {
 UNSEEN static void apply(byte *object, const byte *was, size_t size, span keep, span follow, span vector) {
     span now = take(&vector, size);
     byte *fresh = (byte *)(uintptr_t)now.at;
-    span each;
     while (keep.left) {
         size_t start = take_number(&keep), end = least(take_number(&keep), now.left);
         if (start < end) memcpy(fresh + start, was + start, end - start);
     }
-    for (each = follow; each.left;) {
-        pointee it = next_pointee(&each, was, size);
-        if (it.length_size && it.pointer < now.left)
-            memcpy(fresh + it.pointer, was + it.pointer, least(sizeof it.at, now.left - it.pointer));
-    }
     memcpy(object, fresh, now.left);
-    for (each = follow; each.left;) {
-        pointee it = next_pointee(&each, was, size);
+    while (follow.left) {
+        pointee it = next_pointee(&follow, object, was, size);
         span bytes = take(&vector, take_number(&vector));
         uint64_t count = 0;
         /* A length beyond the memory that is there would be a fault of the hook's, not of the program's. */
@@ -442,7 +442,7 @@ UNSEEN void midfuzz_hook_object(const char *name, volatile void *target, size_t 
     } else if (reserve(&self.copy, size + 1)) {
         was = (byte *)memcpy(self.copy.at, object, size);
         if (__msan_unpoison) __msan_unpoison(was, size);
-        for (each = follow; each.left;) whole += 4 + next_pointee(&each, was, size).size;
+        for (each = follow; each.left;) whole += 4 + next_pointee(&each, object, was, size).size;
         if ((at = compose(name, whole))) {
             memcpy(at, was, size);
             /* Addresses differ from run to run, and are of no use to a test. */
@@ -451,8 +451,7 @@ UNSEEN void midfuzz_hook_object(const char *name, volatile void *target, size_t 
                 if (start < end) memset(at + start, 0, end - start);
             }
             for (each = follow, whole = size; each.left;) {
-                pointee next = next_pointee(&each, was, size);
-                if (next.length_size) memset(at + next.pointer, 0, sizeof(void *));
+                pointee next = next_pointee(&each, object, was, size);
                 put_number(at + whole, next.size);
                 if (next.size) memcpy(at + whole + 4, next.at, next.size);
                 whole += 4 + next.size;

@@ -34,7 +34,7 @@ pub(super) struct Lane<'a> {
     /// Something was sent, and nothing has come back since.
     pub(super) unanswered: bool,
     /// Every step on this channel before this one is settled.
-    first_due: usize,
+    pub(super) first_due: usize,
     /// Replies that match no step so far.
     pub(super) strays: Vec<Stray>,
 }
@@ -86,7 +86,7 @@ impl<'a> Exchange<'a> {
             framer: Framer::new(&*self.script.codec, framing, endpoint),
             tracker: self.script.chart.as_deref().map(|chart| chart.track()),
             closed: [false; 2],
-            announces: !self.relays.is_empty() && endpoint < crate::codec::ANNOUNCED,
+            announces: !self.relays.is_empty() && endpoint < crate::codec::HOOKS,
             hung_up: false,
             refused: None,
             unanswered: false,
@@ -238,10 +238,15 @@ impl<'a> Exchange<'a> {
     /// Why the message at this step did not pass.
     pub(super) fn explain_absence(&self, at: usize) -> String {
         let step = &self.script.conversation.steps[at];
+        if let Some(hook) = self.script.conversation.hook_at(at) {
+            return format!("the hook {} was not reached", crate::text::quote(hook, 60));
+        }
         let wanted = match (&self.script.expected[at], step.said()) {
             (Expected::Kind(kind), Some(_)) if step.by == self.target => kind.clone(),
             (_, Some(said)) => said.message.name.to_string(),
-            _ if matches!(step.action, crate::conversation::Action::Upgrade(_)) => "its part of the TLS handshake".into(),
+            _ if matches!(step.action, crate::conversation::Action::Upgrade(_)) => {
+                "its part of the TLS handshake".into()
+            }
             (_, None) => "a connection".into(),
         };
         let who = if step.by == self.target { "target".into() } else { step.by.to_string() };

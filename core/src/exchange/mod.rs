@@ -9,6 +9,7 @@
 //! says `Quiet` as soon as it can tell that nothing more will come.
 
 mod announce;
+mod hooks;
 mod lane;
 mod live;
 mod passage;
@@ -173,6 +174,8 @@ pub struct Exchange<'a> {
     /// `Quiet` was the last event, and nothing has been sent since.
     quiet: bool,
     edited: bool,
+    /// A hook can come after the target's last word or close, so only `Quiet` ends the case.
+    hooked: bool,
     /// The value of each binding in this case.
     bound: Vec<Option<Value>>,
     heard: usize,
@@ -213,6 +216,7 @@ impl<'a> Exchange<'a> {
             unsettled: None,
             quiet: false,
             edited: false,
+            hooked: false,
             bound: vec![None; script.bindings.len()],
             heard: 0,
             commands: VecDeque::new(),
@@ -266,7 +270,9 @@ impl<'a> Exchange<'a> {
                 self.lane(channel).refused = Some(reason);
                 self.close(channel, by, Happened::Reset);
             }
-            Event::Refused { by, reason, .. } | Event::Failed { by, reason, .. } => self.go_astray(None, format!("the {by} cannot be reached: {reason}")),
+            Event::Refused { by, reason, .. } | Event::Failed { by, reason, .. } => {
+                self.go_astray(None, format!("the {by} cannot be reached: {reason}"))
+            }
             Event::TooLarge { limit, .. } => {
                 self.give_up(Shortfall::Unsendable(format!("a datagram holds at most {limit} bytes")));
             }
@@ -349,7 +355,8 @@ impl<'a> Exchange<'a> {
             self.play();
         }
         let target = self.target;
-        if self.phase == Phase::Closing && self.lanes.iter().flatten().all(|lane| lane.acknowledged(target)) {
+        let is_acknowledged = || self.lanes.iter().flatten().all(|lane| lane.acknowledged(target));
+        if self.phase == Phase::Closing && !self.hooked && is_acknowledged() {
             self.phase = Phase::Over;
         }
     }

@@ -45,7 +45,7 @@ impl Exchange<'_> {
         let lane = self.lanes.get(channel).and_then(Option::as_ref);
         let gone = lane.is_none_or(|lane| lane.closed[target as usize]);
         match (&step.action, step.by == target) {
-            _ if dropped => self.slots[at] = Slot::Done,
+            _ if dropped || script.conversation.is_hooked(channel) => self.slots[at] = Slot::Done,
             (Action::Open { endpoint, .. }, false)
                 if *endpoint >= ANNOUNCED && self.announced_port(*endpoint).is_none() =>
             {

@@ -6,8 +6,9 @@ use object::{Object, ObjectKind, ObjectSection};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The shim reads this variable of its environment, so the name survives stripping.
-const SHIM_MARK: &[u8] = b"MIDFUZZ_HOOKS";
+/// The shim reads this variable of its environment, so the name survives stripping. It is in lower case here,
+/// or midfuzz itself could seem to have the shim.
+const SHIM_MARK: &[u8] = b"midfuzz_hooks\0";
 const MOST_LIBRARIES: usize = 256;
 
 pub(super) struct Module {
@@ -37,7 +38,7 @@ impl Module {
 
     pub(super) fn has_shim(&self) -> bool {
         // midfuzz itself holds the shim's source, in which the name stands in quotes.
-        let (data, mark) = (self.section(".rodata").unwrap_or(&self.bytes), [SHIM_MARK, b"\0"].concat());
+        let (data, mark) = (self.section(".rodata").unwrap_or(&self.bytes), SHIM_MARK.to_ascii_uppercase());
         memmem::find(data, &mark).is_some()
     }
 

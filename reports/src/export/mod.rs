@@ -55,7 +55,12 @@ pub fn export(
                 fs::write(unfinished.join(format!("{:02}-{:03}-{}.bin", at + 1, nth + 1, file_name(name))), bytes)?;
             }
         }
-        if !is_file {
+        // Nothing but midfuzz can put a vector into a hook.
+        let edits_hook = |case: &midfuzz_core::case::Case| {
+            let conversation = scripts.get(case.conversation).map(|script| &script.conversation);
+            case.edits.iter().any(|edit| conversation.is_some_and(|it| it.hook_at(edit.step).is_some()))
+        };
+        if !is_file && !finding.reproducer.iter().any(edits_hook) {
             fs::write(unfinished.join("exchange.pcapng"), pcapng::write(&finding.transcripts, addresses)?)?;
             let script = unfinished.join("reproduce.py");
             fs::write(&script, python::program(&plan::plan(dir, finding, scripts, addresses, live)))?;

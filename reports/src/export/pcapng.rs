@@ -55,7 +55,9 @@ pub(super) fn write(transcripts: &[Transcript], addresses: &[String]) -> io::Res
         let (mut channels, start) = (HashMap::new(), capture.micros);
         for entry in &transcript.entries {
             capture.micros = capture.micros.max(start.saturating_add(entry.micros));
-            if let Happened::Opened { endpoint, framing } = entry.what {
+            if let Happened::Opened { endpoint, framing } = entry.what
+                && endpoint != midfuzz_core::codec::HOOKS
+            {
                 channels.insert(entry.channel, Channel::new(framing, addresses, endpoint, opened));
                 opened += 1;
             }

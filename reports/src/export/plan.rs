@@ -85,6 +85,7 @@ impl Planner<'_> {
         for (at, step) in conversation.steps.iter().enumerate() {
             let channel = ("channel", step.channel.into());
             match &step.action {
+                _ if conversation.is_hooked(step.channel) => {}
                 _ if script.drops(&case.edits, at) || expected.contains(&at) => {}
                 Action::Open { endpoint, framing } => {
                     let port = ("endpoint", self.endpoint(*endpoint)?.into());

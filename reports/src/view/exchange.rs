@@ -44,6 +44,7 @@ pub(crate) fn lines(transcript: &Transcript, target: Side, limit: usize) -> Vec<
 fn line(entry: &Entry, target: Side, skipped: usize) -> Line {
     let event = |what: &str| (what.to_owned(), String::new(), false, String::new());
     let (what, bytes, edited, states) = match &entry.what {
+        Happened::Opened { endpoint: midfuzz_core::codec::HOOKS, .. } => event("opens the hooks"),
         Happened::Opened { framing: Framing::Stream, .. } => event("connects"),
         Happened::Opened { framing: Framing::Datagram, .. } => event("opens a socket"),
         Happened::Closed => event("closes"),

@@ -39,6 +39,13 @@ const LAST_WORDS: [(&str, &str, u32, Blame); 19] = [
     ("terminate called ", "uncaught exception", 248, Blame::Point),
 ];
 
+/// What the program gave to the hook shim's `midfuzz_fail`, if that is why it aborts. A daemon may have printed nothing.
+fn failed_check(output: &str, stack: &Stack) -> Option<String> {
+    let said = output.lines().rev().take(4).find_map(|line| line.strip_prefix("midfuzz_fail: ")).map(excerpt);
+    let is_called = || stack.sites().iter().any(|site| site.frame.function.as_deref() == Some("midfuzz_fail"));
+    said.or_else(|| is_called().then(String::new))
+}
+
 impl Death {
     /// With no stack, as when the process was not traced.
     pub(crate) fn unseen(exit: Exit, who: String) -> Death {
@@ -71,6 +78,12 @@ impl Death {
                 fault.sites = sites;
             }
             _ if bad_access && stack.end == End::Smashed => call("stack smashing", 121, Blame::Last),
+            (Exit::Signal(libc::SIGABRT), _) if let Some(why) = failed_check(output, stack) => {
+                // Numbers in the program's words may vary with the input.
+                let cause = super::pattern!(r"\b(0x[0-9a-fA-F]+|[0-9]+)\b").replace_all(&why, "N");
+                call(format!("failed check: {cause}").trim_end_matches([':', ' ']), 617, Blame::Point);
+                fault.detail = format!("{who} called midfuzz_fail({why:?})");
+            }
             (Exit::Signal(libc::SIGABRT), Some((line, &(_, cause, cwe, blame)))) => {
                 call(cause, cwe, blame);
                 fault.detail = excerpt(line);
