@@ -107,12 +107,12 @@ impl Rig {
         Ok(self.patterns.judge(transcript, target, &log))
     }
 
-    /// A target that serves each connection in a child still answers others while one child hangs. So when it has not
-    /// closed as it usually does, the child must at least end now that the connection is gone.
+    /// A target that serves each connection in a child or thread still answers others while one hangs. So when it has
+    /// not closed as it usually does, that one must at least end now that the connection is gone.
     fn await_stragglers(&mut self) -> Option<Symptom> {
         let (start, mut nap) = (Instant::now(), Duration::from_micros(100));
         let mut glanced = self.known_hangs.is_empty();
-        while self.usage()?.processes > self.target.resting_processes && self.target.resting_processes > 0 {
+        while self.has_straggler() {
             if let Some(symptom) = self.symptom() {
                 return Some(symptom);
             }

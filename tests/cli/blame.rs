@@ -90,6 +90,13 @@ fn an_endless_loop_is_a_hang_but_a_reset_and_a_slow_answer_pass() {
 }
 
 #[test]
+fn a_thread_that_blocks_while_the_others_serve_is_a_hang() {
+    let bench = Bench::aimed(daemon("awkward", &["threads"]), client(&["WAIT 5"]), "integer");
+    bench.amend(json!({"timeouts": {"hang": "400ms"}})).run("--cases 20").proves("hang", "blocked in await_event");
+    assert_eq!(failed_numbers(&bench), [Some(0)]);
+}
+
+#[test]
 fn a_common_fault_does_not_hide_a_rare_one_even_once_it_is_known() {
     let bench = Bench::aimed(daemon("awkward", &[]), client(&["STORE key"]), "dictionary");
     let common = size(60, 500);

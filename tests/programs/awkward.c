@@ -102,6 +102,12 @@ static void do_job(struct peer *peer, char *argument) {
     reply(peer, "OK");
 }
 
+/* WAIT number: 0 waits for ever, and holds no lock that others need. */
+static void await_event(struct peer *peer, char *argument) {
+    if (!strcmp(argument, "0")) pause();
+    reply(peer, "OK");
+}
+
 /* STORE key: any long key hits one fault, and a key with a colon another. */
 static void store(struct peer *peer, char *argument) {
     assert(strlen(argument) < 32);
@@ -127,5 +133,6 @@ static void claim(struct peer *peer, char *argument) {
 const struct command commands[] = {
     {"EXPIRE", expire}, {"SLOT", use_slot}, {"ONCE", fail_once}, {"SOMETIMES", fail_sometimes},
     {"LOGIN", log_in},  {"LIST", list},     {"JOB", do_job},     {"STORE", store},
-    {"TUNE", tune},     {"CLAIM", claim},   {"LEASE", lease},    {NULL, NULL},
+    {"TUNE", tune},     {"CLAIM", claim},   {"LEASE", lease},    {"WAIT", await_event},
+    {NULL, NULL},
 };

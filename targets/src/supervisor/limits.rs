@@ -1,6 +1,7 @@
 //! What a tree may use. Memory is measured, not capped: a cap on address space breaks sanitizers, Go and the JVM, and
 //! turns a runaway into a failed allocation that the target may hide.
 
+use super::activity::Runtime;
 use super::tree::{Pause, Watched};
 use super::{Supervisor, Tree};
 use crate::fault::{Blame, Fault};
@@ -76,6 +77,16 @@ impl Supervisor {
             tree.restrain(Breach { cause: "too many descriptors", cwe: 775, detail, frozen: false });
         }
         usage
+    }
+
+    /// The tree's threads and open sockets: a thread for each connection adds one of each. `None` for Go, whose threads
+    /// have nothing to do with its connections.
+    pub fn threads_and_sockets(&mut self, tree: Tree) -> Option<(usize, usize)> {
+        let tree = self.members(tree)?;
+        let open = tree.processes().into_iter().filter_map(|process| fs::read_dir(format!("/proc/{process}/fd")).ok());
+        let names = open.flatten().filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+        let sockets = names.filter(|name| name.to_string_lossy().starts_with("socket:")).count();
+        (tree.runtime() != Runtime::Go).then_some((tree.tasks.len(), sockets))
     }
 
     /// A runaway loop has a place. Memory that was lost a little at a time has none: the stack shows only the
