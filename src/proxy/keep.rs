@@ -73,7 +73,7 @@ impl<'a> Keeper<'a> {
             reason: "it passed through the standing proxy".into(),
             expected: expected.clone(),
             bindings: bindings.clone(),
-            pace: Pace { reply, quiet: quiet.min(reply), rest: self.rest, closes: false },
+            pace: Pace { reply, quiet: quiet.min(reply), rest: self.rest, closes: false, pause: None },
             probe,
             restarts: false,
             refusal: None,

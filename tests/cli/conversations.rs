@@ -211,3 +211,21 @@ fn a_recording_stands_in_for_the_client() {
     bench.replays("F1");
     bench.run_into("again", "--recording run").proves("crash", "SIGFPE in share");
 }
+
+#[test]
+fn a_target_that_polls_its_connection_is_not_waited_for_when_a_message_is_cut_short() {
+    let bench = Bench::aimed(daemon("faults", &["polls"]), client(&["PING 1"]), "truncation");
+    let ran = bench.amend(json!({"tests": [{"algorithms": ["truncation"]}], "timeouts": {"hang": "1h"}})).run("");
+    let [] = ran.finds();
+    assert_eq!(ran.json()["pass"], ran.json()["cases"], "{ran}");
+}
+
+#[test]
+fn a_live_client_that_goes_to_sleep_on_a_refusal_is_not_waited_for() {
+    let script =
+        "exec 3<>/dev/tcp/127.0.0.1/{port}; echo SHARE 4 >&3; read -r reply <&3; [[ $reply != ERR* ]] || sleep 1h";
+    let bench = Bench::aimed(daemon("faults", &[]), json!(["bash", "-c", script]), "structure");
+    let ran = bench.amend(json!({"drive": "live", "timeouts": {"reply": "1h"}})).run("");
+    let [] = ran.finds();
+    assert_eq!(ran.json()["pass"], ran.json()["cases"], "{ran}");
+}

@@ -9,6 +9,7 @@
  *   banner         speaks first
  *   dribble        sends each byte on its own
  *   batch          answers only once the client has closed its half
+ *   polls          sleeps until a connection has something to read
  *   untidy         leaks a block as it starts
  *   journal        adds a byte to the file `journal` for each connection
  */
@@ -84,13 +85,18 @@ static void dispatch(struct peer *peer, char *line, size_t size) {
     refuse(peer, "unknown command");
 }
 
+static ssize_t receive(int socket, char *input, size_t size) {
+    while (has("polls") && recv(socket, input, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN) usleep(500);
+    return recv(socket, input, size, has("batch") ? MSG_WAITALL : 0);
+}
+
 static void *converse(void *socket) {
     struct peer peer = {.socket = (int)(intptr_t)socket};
     char *line = malloc(LONGEST_LINE), *input = malloc(1 << 16);
     size_t size = 0;
     ssize_t got;
     if (has("banner")) reply(&peer, "HELLO ready");
-    while (!peer.done && (got = recv(peer.socket, input, 1 << 16, has("batch") ? MSG_WAITALL : 0)) > 0) {
+    while (!peer.done && (got = receive(peer.socket, input, 1 << 16)) > 0) {
         for (char *at = input, *end = input + got; at < end && !peer.done;) {
             char *newline = memchr(at, '\n', end - at);
             size_t part = (newline ? newline : end) - at;
