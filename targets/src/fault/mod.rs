@@ -8,6 +8,7 @@ mod panic;
 mod sanitizer;
 
 pub(crate) use death::Death;
+pub(crate) use panic::node;
 
 use crate::stack::{Modules, Site};
 use midfuzz_core::finding::{Kind, Symptom};

@@ -1,4 +1,4 @@
-//! Reading what Rust, Go and Python print for a panic or an uncaught exception.
+//! Reading what Rust, Go, Python and Node print for a panic or an uncaught exception.
 
 use super::{Blame, Fault, excerpt, pattern};
 use crate::stack::{Site, file_name};
@@ -96,4 +96,37 @@ pub(super) fn python(report: &str, died: bool) -> Option<Fault> {
         .collect();
     sites.reverse();
     Some(fault(&excerpt(name), message, sites))
+}
+
+/// The uncaught exception with which `output` ends. Node exits with one status and one native stack for them all.
+pub(crate) fn node(output: &str) -> Option<Fault> {
+    let (report, _) = output.trim_end().rsplit_once("\n\nNode.js v").filter(|(_, version)| !version.contains('\n'))?;
+    // The source line comes first, with a mark under it.
+    let report = report.rsplit_once("^\n").map_or(report, |(_, report)| report);
+    let found = pattern!(r"(?m)^(\w+)(?: \[\w+\])?(?::.*)?$").captures(report)?;
+    let frames = pattern!(r"(?m)^ +at (?:(.+?) \()?(.+):([0-9]+):[0-9]+\)?(?: \{)?$").captures_iter(report);
+    let sites = frames.filter(|frame| !frame[2].starts_with("node:")).map(|frame| {
+        let name = frame.get(1).and_then(|name| name.as_str().split(" [as ").next()?.rsplit(['.', ' ']).next());
+        let module = file_name(&frame[2]).split('.').next().unwrap_or_default();
+        let function =
+            name.filter(|name| *name != "<anonymous>").map_or(module.into(), |name| format!("{module}.{name}"));
+        site(Some(&function), Some(&frame[2]), Some(&frame[3]))
+    });
+    Some(fault(&excerpt(&found[1]), &found[0], sites.collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::node;
+
+    #[test]
+    fn an_exception_that_ends_node_is_named_by_its_line_in_the_script() {
+        let output = "node:internal/errors:541\n      throw error;\n      ^\n\n\
+            RangeError [ERR_OUT_OF_RANGE]: The value of \"offset\" is out of range.\n    \
+            at Buffer.readUInt8 (node:internal/buffer:254:5)\n    at Socket.take [as on] (/srv/kv.js:12:7)\n    \
+            at /srv/kv.js:30:1 {\n  code: 'ERR_OUT_OF_RANGE'\n}\n\nNode.js v20.1.0\n";
+        let symptom = node(output).unwrap().into_symptom(String::new());
+        assert_eq!((&*symptom.signature, symptom.stack.len()), ("RangeError in kv.take:12", 2));
+        assert!(node(&format!("{output}restarted\n")).is_none());
+    }
 }

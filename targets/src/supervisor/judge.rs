@@ -151,6 +151,7 @@ impl Supervisor {
         // A filter whose reader has gone is meant to die of SIGPIPE.
         let was_killed = matches!(watched.first_exit, Some(Exit::Signal(signal)) if signal != libc::SIGPIPE);
         let is_fault = watched.watch == Watch::Daemon || was_killed;
-        is_fault.then(|| ending.explain(&watched.output.tail()))
+        let output = watched.output.tail();
+        is_fault.then(|| fault::node(&output).unwrap_or_else(|| ending.explain(&output)))
     }
 }
