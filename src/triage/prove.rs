@@ -24,6 +24,8 @@ struct Proof<'a> {
     deadline: Instant,
     /// The last list that did not show the fault showed another.
     failed_otherwise: bool,
+    /// The symptom is of overwritten memory, where a smaller overrun shows in other ways, or only now and then.
+    is_damage: bool,
     halt: Option<Halt>,
 }
 
@@ -31,8 +33,9 @@ pub(crate) fn prove(rig: &mut Rig, finding: Finding) -> Result<Finding> {
     seeking(rig, Some(&finding.symptom), |rig| {
         let (signature, linger) =
             (finding.symptom.signature.clone(), linger_for(Duration::from_millis(finding.delay_millis)));
+        let (deadline, is_damage) = (Instant::now(), finding.symptom.is_same_damage(&finding.symptom));
         let mut proof =
-            Proof { rig, signature, linger, repeats: 1, deadline: Instant::now(), failed_otherwise: false, halt: None };
+            Proof { rig, signature, linger, repeats: 1, deadline, failed_otherwise: false, is_damage, halt: None };
         let is_hang = finding.symptom.kind == Kind::Hang;
         let tries = if is_hang { TRIES_OF_A_HANG } else { TRIES };
         // While a hang is shrunk, the sight of its stack is enough. The last tries wait it out.
@@ -61,6 +64,7 @@ pub(crate) fn prove(rig: &mut Rig, finding: Finding) -> Result<Finding> {
             if shrunk.reproduced >= if original.reproduced == tries { tries } else { 1 } {
                 return Ok(Finding { threshold, ..shrunk });
             }
+            original.threshold = threshold.filter(|_| is_damage);
         }
         if is_hang { proof.count(&finding, finding.reproducer.clone(), tries) } else { Ok(original) }
     })
@@ -87,19 +91,26 @@ impl Proof<'_> {
         let parts = self.rig.parts.clone();
         let conversations: Vec<_> = parts.iter().map(|part| &part.script.conversation).collect();
         self.deadline = Instant::now() + BUDGET;
-        let mut cases =
-            midfuzz_testlogic::shrink(&conversations, finding.reproducer.clone(), &mut |cases| self.fails(cases));
+        let runs = if self.is_damage && self.repeats == 1 { TRIES } else { 1 };
+        let mut always_fails = |cases: &[Case]| (0..runs).map(|_| self.fails(cases)).find(|fails| *fails != Some(true));
+        let mut cases = midfuzz_testlogic::shrink(&conversations, finding.reproducer.clone(), &mut |cases| {
+            always_fails(cases).unwrap_or(Some(true))
+        });
         (self.deadline, self.failed_otherwise) = (Instant::now() + BUDGET, false);
-        let edge = midfuzz_testlogic::threshold(&conversations, &cases, &mut |cases| self.fails(cases));
+        let edge = midfuzz_testlogic::threshold(&conversations, &cases, &mut |cases| {
+            self.fails(cases).map(|fails| fails || (self.is_damage && self.failed_otherwise))
+        });
         self.halt.take().map_or(Ok(()), Err)?;
         let threshold = edge.map(|(threshold, at_edge)| {
-            cases = at_edge;
+            if !self.is_damage {
+                cases = at_edge;
+            }
             threshold
         });
         for (at, case) in cases.iter_mut().enumerate().filter(|(_, case)| !finding.reproducer.contains(case)) {
             case.id = Series::Shrunk.id(u64::from(finding.number) * IDS_PER_FINDING + at as u64 + 1);
         }
-        Ok((cases, threshold.filter(|_| !self.failed_otherwise)))
+        Ok((cases, threshold.filter(|_| self.is_damage || !self.failed_otherwise)))
     }
 
     fn fails(&mut self, cases: &[Case]) -> Option<bool> {

@@ -64,7 +64,8 @@ fn a_smashed_stack_is_one_finding_without_a_canary() {
     let words: Vec<String> = (100..300).step_by(25).chain([1024, 4096, 8000]).map(|size| "A".repeat(size)).collect();
     let campaign = Some(json!({"dictionary": words}));
     let fault = Planted { flags: "-fno-stack-protector", wanders: true, campaign, ..planted("NAME bob", "dictionary") };
-    fault.gives("crash", "stack smashing");
+    let finding = fault.gives("crash", "stack smashing");
+    assert!(finding["threshold"].as_str().is_some_and(|text| text.starts_with("length of NAME")), "{finding}");
 }
 
 #[test]
