@@ -25,7 +25,7 @@ pub(super) fn file(setting: &Setting, path: &Path) -> Result<Vec<Bytes>> {
         other => setting.problem(other.to_string(), "name a dictionary of AFL's kind, or one with a word on each line"),
     })?;
     let (mut words, mut quoted, mut end) = (Vec::new(), None, 0);
-    for whole in source.text.split_inclusive('\n') {
+    for whole in source.text.split_inclusive(['\n', '\r']) {
         let (span, line) = (end..end + whole.len(), whole.trim());
         end = span.end;
         if line.is_empty() || line.starts_with('#') {
