@@ -1,6 +1,6 @@
 //! The command line's verbs.
 
-use crate::commands::{check, demo, format, init, parse, record, regress, replay, report, run};
+use crate::commands::{check, demo, format, hook, init, parse, record, regress, replay, report, run};
 use crate::failure::Failure;
 use std::process::ExitCode;
 
@@ -38,6 +38,8 @@ enum Verb {
     Parse(parse::Args),
     /// List and show formats
     Format(format::Args),
+    /// Put hooks into a C or C++ program, and read their format
+    Hook(hook::Args),
     #[command(hide = true)]
     Worker,
     #[command(hide = true)]
@@ -63,6 +65,7 @@ impl Cli {
             Verb::Report(args) => report::run(args),
             Verb::Parse(args) => parse::run(args),
             Verb::Format(args) => format::run(args),
+            Verb::Hook(args) => hook::run(args),
             Verb::Worker => Ok(crate::worker::serve()),
             Verb::DemoDaemon { port, mended } => crate::demo::daemon(port, mended),
             Verb::DemoClient { port } => crate::demo::client(port),

@@ -9,6 +9,7 @@ mod cli;
 mod commands;
 mod demo;
 mod failure;
+mod instrument;
 mod feedback;
 mod hooked;
 mod proxy;

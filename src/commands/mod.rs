@@ -3,6 +3,7 @@
 pub(crate) mod check;
 pub(crate) mod demo;
 pub(crate) mod format;
+pub(crate) mod hook;
 pub(crate) mod init;
 pub(crate) mod parse;
 pub(crate) mod record;
