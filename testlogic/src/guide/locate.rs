@@ -284,7 +284,7 @@ impl Source<'_> {
     }
 }
 
-fn touched<'a, T>(leaves: &'a [(T, Range<usize>)], part: Range<usize>) -> &'a [(T, Range<usize>)] {
+fn touched<T>(leaves: &[(T, Range<usize>)], part: Range<usize>) -> &[(T, Range<usize>)] {
     let rest = &leaves[leaves.partition_point(|(_, span)| span.end <= part.start)..];
     &rest[..rest.partition_point(|(_, span)| span.start < part.end)]
 }

@@ -44,6 +44,9 @@ const VALID_WORTH: usize = 16;
 const MOST_WAITING: usize = 1024;
 const TRIES: usize = 64;
 
+/// A case, and the marks that it was kept for.
+type Kept = (Arc<Case>, Vec<Mark>);
+
 pub struct Guide {
     scripts: Vec<Script>,
     scope: Scope,
@@ -58,12 +61,12 @@ pub struct Guide {
     instrumented: bool,
     /// The target has told what it compares.
     compares: bool,
-    /// Kept cases whose comparisons are still to be noted, each with the marks that it was kept for. The next is last.
-    unstudied: VecDeque<(Arc<Case>, Vec<Mark>)>,
+    /// Kept cases whose comparisons are still to be noted. The next is last.
+    unstudied: VecDeque<Kept>,
     /// Guesses still to be run, by the case that they add to. The next is last.
     guesses: VecDeque<(Arc<Case>, VecDeque<Guess>)>,
     /// The case last given out, if its comparisons are wanted, and the kept case that it repeats.
-    noting: Option<(CaseId, Option<(Arc<Case>, Vec<Mark>)>)>,
+    noting: Option<(CaseId, Option<Kept>)>,
     turn: Option<(Draft, u32)>,
     gains: Vec<Gain>,
 }
