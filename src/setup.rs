@@ -104,7 +104,11 @@ impl Setup {
             destructive: campaign.target.is_some() || campaign.destructive,
         };
         let help = "`midfuzz check` shows the states, messages and fields of each conversation";
-        Plan::new(&conversations(scripts), &options).map_err(|message| campaign.fault("tests", 0, message, help))
+        let plan = match scripts.first() {
+            Some(script) => Plan::buildable(&conversations(scripts), &options, &*script.codec),
+            None => Plan::new(&[], &options),
+        };
+        plan.map_err(|message| campaign.fault("tests", 0, message, help))
     }
 
     /// Of all that decides what case N is.
@@ -138,7 +142,8 @@ impl Setup {
             Format::from_bundle(&read::<Bundle>(&documents, "format")?).map_err(|why| damaged("format", why))?;
         let chart = documents.get("statechart").map(|text| Statechart::from_source("statechart", text));
         let chart = chart.transpose().map_err(|why| damaged("statechart", why))?.map(Arc::new);
-        let (campaign, mut baselines) = (read(&documents, "campaign")?, read::<Vec<Baseline>>(&documents, "baselines")?);
+        let (campaign, mut baselines) =
+            (read(&documents, "campaign")?, read::<Vec<Baseline>>(&documents, "baselines")?);
         while baselines.len() < recordings.len() && documents.contains_key(&added_baseline(baselines.len())) {
             baselines.push(read(&documents, &added_baseline(baselines.len()))?);
         }

@@ -1,7 +1,7 @@
 //! Plans for the built-in formats, with every case encoded by the real codec.
 
-use midfuzz_core::case::{Case, Edit, Series};
-use midfuzz_core::codec::{EditError, Framing};
+use midfuzz_core::case::{Case, Change, Edit, Series};
+use midfuzz_core::codec::{Codec, EditError, Framing};
 use midfuzz_core::conversation::Conversation;
 use midfuzz_core::edit::apply;
 use midfuzz_core::recording::{Captured, Recording, Traffic};
@@ -122,4 +122,22 @@ fn one_publish_gives_thousands_of_cases_few_of_them_large_and_every_kind_of_pack
 fn a_query_with_no_pointer_gets_a_name_that_points_at_itself() {
     let messages = Planned::new("dns", Framing::Datagram, &DNS).messages();
     assert!(messages.iter().any(|bytes| bytes.get(25..27) == Some(b"\xc0\x19")));
+}
+
+#[test]
+fn a_branch_that_no_field_can_select_is_not_planned() {
+    let post = b"POST /a HTTP/1.1\r\nContent-Length: 3\r\n\r\na=b";
+    let Planned { format, conversation, plan } = Planned::new("http", Framing::Stream, &[post]);
+    let message = &conversation.sent().next().unwrap().1.message;
+    let unbuilt = |plan: &Plan| {
+        let cases = (1..=plan.len()).map(|number| plan.case(Series::Systematic.id(number)).unwrap());
+        let fails = |edit: &Edit| match &edit.change {
+            Change::Build(branch) => format.build(&mut message.clone(), &edit.path, branch.as_deref()).is_err(),
+            _ => false,
+        };
+        cases.filter(|case| fails(&case.edits[0])).count() as u64
+    };
+    let sifted = Plan::buildable(&[&conversation], &Options::default(), &format).unwrap();
+    assert!(unbuilt(&plan) > 0);
+    assert_eq!((unbuilt(&sifted), sifted.len()), (0, plan.len() - unbuilt(&plan)));
 }

@@ -19,8 +19,8 @@ use crate::seed::mix;
 use aim::Aims;
 use harvest::Harvest;
 use midfuzz_core::algorithm::{Algorithm, Site};
-use midfuzz_core::case::{Case, CaseId, Edit, Series};
-use midfuzz_core::codec::Framing;
+use midfuzz_core::case::{Case, CaseId, Change, Edit, Series};
+use midfuzz_core::codec::{Codec, Framing};
 use midfuzz_core::conversation::{Action, Conversation, Said};
 use midfuzz_core::tree::Message;
 use midfuzz_core::{Bytes, Name};
@@ -32,7 +32,7 @@ use std::sync::Arc;
 use turns::{Kept, Turns};
 
 /// Raise it whenever the choice or order of cases changes.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const MOST_WORDS: usize = 20_000;
 /// The most that UDP carries over IPv4.
 pub(crate) const MOST_IN_DATAGRAM: usize = 65_507;
@@ -88,6 +88,20 @@ impl Plan {
         options: &Options,
         algorithms: Vec<Arc<dyn Algorithm>>,
     ) -> Result<Plan, String> {
+        Plan::make(conversations, options, algorithms, None)
+    }
+
+    /// The plan of the built-in algorithms, less the branches that the conversations' format cannot build there.
+    pub fn buildable(conversations: &[&Conversation], options: &Options, codec: &dyn Codec) -> Result<Plan, String> {
+        Plan::make(conversations, options, crate::algorithms(), Some(codec))
+    }
+
+    fn make(
+        conversations: &[&Conversation],
+        options: &Options,
+        algorithms: Vec<Arc<dyn Algorithm>>,
+        codec: Option<&dyn Codec>,
+    ) -> Result<Plan, String> {
         if options.dictionary.len() > MOST_WORDS {
             let words = options.dictionary.len();
             return Err(format!("the dictionary has {words} words, and the limit is {MOST_WORDS}: keep fewer"));
@@ -104,7 +118,7 @@ impl Plan {
             let (message, bytes) = (said.message.clone(), said.bytes.clone());
             let mut planned =
                 Planned { conversation, step, message, bytes, framing, fields: Vec::new(), turns: Turns::default() };
-            planned.fields = plan.test(&planned, said, &mut aims);
+            planned.fields = plan.test(&planned, said, &mut aims, codec);
             planned.turns = Turns::new(planned.fields.iter().map(|field| field.turns.len()));
             if !planned.fields.is_empty() {
                 plan.messages.push(planned);
@@ -115,7 +129,13 @@ impl Plan {
         Ok(plan)
     }
 
-    fn test(&self, planned: &Planned, said: &Said, aims: &mut Aims) -> Vec<Tested> {
+    fn test(&self, planned: &Planned, said: &Said, aims: &mut Aims, codec: Option<&dyn Codec>) -> Vec<Tested> {
+        let can_be_built = |edits: &[Edit]| match (edits.first(), codec) {
+            (Some(Edit { path, change: Change::Build(branch), .. }), Some(codec)) => {
+                codec.build(&mut planned.message.clone(), path, branch.as_deref()).is_ok()
+            }
+            _ => true,
+        };
         let (mut fields, mut sieve) = (Vec::new(), Sieve::new(planned));
         for place in sites::places(said, aims, self.options.destructive) {
             let (site, mut lanes) = (self.site(planned, &place), Vec::new());
@@ -126,7 +146,8 @@ impl Plan {
                     continue;
                 }
                 let count = algorithm.count(&site).min(if place.brief { BRIEF_INDEXES } else { MOST_INDEXES });
-                let kept: Kept = (0..count).map(|index| sieve.admits(&place, &algorithm.edits(&site, index))).collect();
+                let offered = (0..count).map(|index| algorithm.edits(&site, index));
+                let kept: Kept = offered.map(|edits| can_be_built(&edits) && sieve.admits(&place, &edits)).collect();
                 if kept.len() > 0 {
                     aims.fitted(&aimed, name);
                     lanes.push((at, kept));
