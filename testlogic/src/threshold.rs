@@ -30,6 +30,14 @@ pub fn threshold(
         ))
     });
     for (case, edit, conversation, scale) in measured.take(MOST_EDITS) {
+        // Shrinking leaves edits that only make the case plainer. Their edges say nothing of the fault.
+        if cases[case].edits.len() > 1 || cases.len() > 1 {
+            let mut without = cases.to_vec();
+            without[case].edits.remove(edit);
+            if fails(&without)? {
+                continue;
+            }
+        }
         let at = |point: i128| {
             let mut cases = cases.to_vec();
             if point != scale.edited {

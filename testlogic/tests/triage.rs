@@ -156,6 +156,14 @@ fn there_is_no_threshold_where_one_value_or_the_content_fails() {
     assert_eq!(threshold(&[&recorded()], &[quota(90_000)], &mut |_| None), None);
 }
 
+#[test]
+fn an_edit_that_the_fault_does_not_need_gives_no_threshold() {
+    let plainer = case(1, vec![grown("user", 0), edit(1, "quota", Change::Int(4242))]);
+    // The recorded name is accepted, and so is none.
+    let is_accepted = |case: &Case| case.edits.len() == 1 || measure(case, "user") == Some(0);
+    assert_eq!(edge(plainer, |case| measure(case, "quota") == Some(4242) && is_accepted(case)), None);
+}
+
 /// The values that a prober asks about, after it has seen these.
 fn probed(seen: &[i128], answer: impl Fn(i128) -> Answer) -> Vec<i128> {
     let (conversation, mut prober) = (recorded(), Prober::new(5));
