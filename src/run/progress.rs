@@ -30,7 +30,7 @@ pub(crate) fn say(line: &str) {
 impl Progress {
     pub(super) fn new(campaign: &Campaign, ledger: &Ledger) -> Progress {
         let bar = ProgressBar::with_draw_target(Some(STEPS), ProgressDrawTarget::stderr_with_hz(10));
-        bar.set_style(ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}").expect("a valid template"));
+        bar.set_style(ProgressStyle::with_template("{bar:10} {percent:>3}% {wide_msg}").expect("a valid template"));
         let at_start = (ledger.cases, ledger.planned_done);
         Progress {
             bar,
@@ -59,9 +59,10 @@ impl Progress {
             "{}, {:.0} a second, {}{}{}",
             count(ledger.cases, "case"),
             ledger.cases.saturating_sub(self.at_start.0) as f64 / seconds,
-            ledger.info.coverage.as_ref().map(|coverage| reached(coverage) + ", ").unwrap_or_default(),
             count(ledger.findings().len() as u64, "finding"),
             left.map(|left| format!(", {} left", humantime::format_duration(left))).unwrap_or_default(),
+            // Last, since a narrow terminal cuts the line.
+            ledger.info.coverage.as_ref().map(|coverage| format!(", {}", reached(coverage))).unwrap_or_default(),
         );
         if self.bar.is_hidden() {
             self.last_line = Instant::now();
