@@ -26,8 +26,8 @@ impl<'a> Outline<'a> {
     pub(super) fn new(text: &'a [u8], lexed: &'a Lexed, cpp: bool) -> Outline<'a> {
         let (tokens, count) = (&lexed.tokens[..], lexed.tokens.len());
         let mut outline = Outline { text, tokens, cpp, ends: (0..count).collect(), blocks: Vec::new() };
-        for at in 0..count {
-            if let (")" | "]" | "}", Some(open)) = (outline.word(at), tokens[at].inside) {
+        for (at, token) in tokens.iter().enumerate() {
+            if let (")" | "]" | "}", Some(open)) = (outline.word(at), token.inside) {
                 outline.ends[open] = at;
             }
             outline.blocks.push(outline.word(at) == "{" && outline.opens_block(at));

@@ -53,6 +53,8 @@ struct tail { uint32_t id; uint8_t count; uint16_t items[]; };
 struct view { const char *text; struct { size_t size; } about; void *other; int last; };
 
 #ifdef __cplusplus
+#include <string>
+struct owner { virtual ~owner() {} std::string text; int count = 0; private: int secret __attribute__((unused)) = 0; };
 struct empty {};
 struct base : empty { int16_t inherited; static int shared; };
 enum class mode : int8_t { off = -1, on = 1 };
@@ -117,6 +119,13 @@ int main(void) {
     SET(derived, "inherited", inherited, -4, OFFSET(inherited), 2, (void)0);
     SET(derived, "state", state, mode::off, OFFSET(state), 1, (void)0);
     SET(derived, "unit", unit, 0xfffe, OFFSET(unit), 2, (void)0);
+    {
+        owner it;
+        MIDFUZZ_HOOK(derived_owner, it);
+        /* The table of methods, and the string's pointer and length. */
+        printf("keep derived_owner 0\nkeep derived_owner %ld\n", (long)((char *)&it.text - (char *)&it));
+        printf("keep derived_owner %ld\n", (long)((char *)&it.text - (char *)&it + sizeof(char *)));
+    }
 #endif
     printf("follow tail %zu %zu 1 2\n", offsetof(struct tail, items), offsetof(struct tail, count));
     printf("follow view %zu %zu %zu 1\n", offsetof(struct view, text), offsetof(struct view, about), sizeof(size_t));

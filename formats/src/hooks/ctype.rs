@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 #[derive(Debug)]
 pub(super) struct Type {
-    /// In bytes. 0 for `void` and for a flexible array.
+    /// In bytes. 0 for `void`, a flexible array, and a struct that is only declared, as a C++ library's classes are.
     pub(super) size: usize,
     pub(super) form: Form,
 }

@@ -225,13 +225,10 @@ impl<'a> Reader<'a> {
                     let members = self.members(at, &entry, through, level)?;
                     new(size, if entry.tag() == DW_TAG_union_type { Form::Union } else { Form::Struct }(members))?
                 }
-                None => {
-                    let full = self.raw_name(unit, &entry).and_then(|name| self.definitions.get(&name));
-                    let name = self.name(unit, &entry).unwrap_or_default();
-                    let why =
-                        format!("the debug information only declares `{name}`; with clang add -fstandalone-debug");
-                    self.type_at(*full.ok_or(Fault(why))?, through, level + 1)?
-                }
+                None => match self.raw_name(unit, &entry).and_then(|name| self.definitions.get(&name)) {
+                    Some(full) => self.type_at(*full, through, level + 1)?,
+                    None => new(0, Form::Struct(Vec::new()))?,
+                },
             },
             other => return Err(Fault(format!("it holds a {other}, which is not data; hook a part of it"))),
         };

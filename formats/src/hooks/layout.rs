@@ -39,7 +39,9 @@ pub(super) fn of<'a>(hook: &Hook, said: impl Iterator<Item = &'a str>) -> Result
         let value = Field::new(if hook.kind == Kind::String { "string" } else { "bytes" }, "value");
         return Ok((named, branch.holding(vec![value])));
     };
-    if root.size == 0 {
+    if root.size == 0 && matches!(root.form, Form::Struct(_)) {
+        return Err("its type is empty, or only declared in the debug information; try -fstandalone-debug".into());
+    } else if root.size == 0 {
         return Err("its type has no fixed size; use a buffer hook".into());
     }
     let mut layout = Layout::new(Notes::default());

@@ -164,7 +164,9 @@ impl<'t> Notes<'t> {
                     _ => return Err(format!("`{pointer}` is neither a pointer to data nor a flexible member")),
                 };
                 let field = companion(root, &route, length)?;
-                if item.holds_pointers() {
+                if item.size == 0 && matches!(item.form, Form::Struct(_)) {
+                    return Err(format!("the size of what `{pointer}` points at is unknown; give it a buffer hook"));
+                } else if item.holds_pointers() {
                     return Err(format!("what `{pointer}` points at holds pointers; give it a hook of its own"));
                 } else if route.iter().any(|member| matches!(member.of.innermost().form, Form::Union(_))) {
                     return Err(format!(

@@ -75,7 +75,7 @@ fn derived_layouts_equal_offsetof_and_sizeof() {
         let format = format.unwrap_or_else(|error| panic!("{error}\n{}", hooks.mfdl));
         assert!(said.lines().count() > 30);
         said.lines().for_each(|line| assert!(holds(&hooks, &format, line), "{compiler}: {line}\n{}", hooks.mfdl));
-        signatures.push(hooks.hooks.into_iter().filter(|hook| hook.name != "derived").collect::<Vec<_>>());
+        signatures.push(hooks.hooks.into_iter().filter(|hook| !hook.name.starts_with("derived")).collect::<Vec<_>>());
     }
     signatures.iter().for_each(|layouts| assert_eq!(*layouts, signatures[0]));
 }
