@@ -89,7 +89,7 @@ fn strings_text_numbers_and_switches_are_met_in_a_shared_library_on_threads() {
         compile(&bench, compiler, &format!("{} -DLIBRARY -fPIC -c gated.c", flags(compiler)));
         compile(&bench, compiler, &format!("{wrap} -fPIC -shared gated.o runtime.c -o libgates.so"));
         compile(&bench, compiler, "-DLOADER gated.c ./libgates.so -o gated");
-        passes_the_gate(bench.amend(json!({"env": {"THREADS": "1"}})), "crash", 900);
+        passes_the_gate(bench.amend(json!({"env": {"THREADS": "1"}})), "crash", 200);
     }
 }
 
@@ -98,8 +98,16 @@ fn strings_are_met_through_a_sanitizer_with_no_help_from_the_linker() {
     for compiler in ["gcc", "clang"] {
         let bench = bench("text", DAEMON, "lines", b"STATUS all 250 31\n");
         compile(&bench, compiler, &format!("{} -fsanitize=address gated.c runtime.c -o gated", flags(compiler)));
-        passes_the_gate(bench.amend(json!({"leaks": false})), "sanitizer", 900);
+        passes_the_gate(bench.amend(json!({"leaks": false})), "sanitizer", 200);
     }
+}
+
+#[test]
+fn strings_are_met_in_a_static_program() {
+    let bench = bench("text", READER, "lines", b"STATUS all 250 31\n");
+    let line = format!("-static {} {} gated.c runtime.c -o gated", flags("gcc"), link_flags().join(" "));
+    compile(&bench, "gcc", &line);
+    passes_the_gate(&bench, "crash", 200);
 }
 
 #[test]
@@ -113,7 +121,7 @@ fn a_child_for_each_client_is_followed() {
 fn an_afl_build_gives_edges_and_passes_three_single_bytes() {
     let bench = bench("bytes", DAEMON, "raw", b"a short message");
     compile(&bench, "afl-cc", "-Wno-unused-command-line-argument gated.c -o gated");
-    let ran = passes_the_gate(&bench, "crash", 9000);
+    let ran = passes_the_gate(&bench, "crash", 7000);
     assert_eq!(ran.json()["coverage"]["by"], "edges", "{ran}");
 }
 

@@ -16,7 +16,8 @@ pub fn compile_flags(clang: bool) -> Vec<String> {
     [coverage].into_iter().chain(COMPARING.map(|name| format!("-fno-builtin-{name}"))).collect()
 }
 
-/// For a link that includes the runtime: sends calls of `strcmp` and its kin through it.
+/// For a link that includes the runtime: sends calls of `strcmp` and its kin through it. The runtime's own
+/// references to them are weak, so a static link must be told to keep them.
 pub fn link_flags() -> Vec<String> {
-    vec![format!("-Wl,{}", COMPARING.map(|name| format!("--wrap={name}")).join(","))]
+    vec![format!("-Wl,{}", COMPARING.map(|name| format!("--wrap={name},--undefined={name}")).join(","))]
 }

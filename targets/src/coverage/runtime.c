@@ -5,7 +5,7 @@
  *     cc -O2 -c THIS_FILE, with no instrumentation, and link it in.
  *
  * Operands of strcmp, memcmp and their kin arrive through a sanitizer's interceptors, or through the linker:
- * -fno-builtin-strcmp -Wl,--wrap=strcmp, and so on. Without midfuzz, every function here returns at once.
+ * -fno-builtin-strcmp -Wl,--wrap=strcmp,--undefined=strcmp, and so on. Without midfuzz, nothing is counted or noted.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
