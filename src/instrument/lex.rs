@@ -127,7 +127,7 @@ impl Lexer<'_> {
                 [] => return None,
                 [b'\n' | b'\r', ..] if in_directive => return None,
                 [b'\\', b'\r', b'\n', ..] => self.at += 3,
-                [b'\\', b'\n', ..] => self.at += 2,
+                [b'\\', b'\n', ..] | [0xc2, 0xa0, ..] => self.at += 2,
                 [b'/', b'*' | b'/', ..] => self.comment(in_directive),
                 [byte, ..] if *byte <= b' ' => self.at += 1,
                 _ => break,
@@ -140,7 +140,9 @@ impl Lexer<'_> {
         } else if is_letter(first) {
             // `1'000` is one number.
             let goes_on = |byte: &&u8| is_letter(**byte) || (first.is_ascii_digit() && **byte == b'\'');
-            self.at += self.rest().iter().take_while(goes_on).count();
+            let word = &self.rest()[..self.rest().iter().take_while(goes_on).count()];
+            // A no-break space, as pasted from a web page, ends it.
+            self.at += word.windows(2).position(|pair| pair == b"\xc2\xa0").unwrap_or(word.len());
             let is_raw = [&b"R"[..], b"u8R", b"uR", b"UR", b"LR"].contains(&&self.text[start..self.at]);
             if let (true, [b'"', rest @ ..]) = (is_raw, self.rest())
                 && let Some(length) = rest.iter().take(17).position(|byte| *byte == b'(')

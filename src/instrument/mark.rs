@@ -32,17 +32,21 @@ pub(super) struct Mark {
 
 /// What follows `midfuzz:`, if the comment starts so and goes on with a verb or a slip for one. Prose is no mark.
 pub(super) fn in_comment(content: &[u8]) -> Option<String> {
-    let content = content.strip_prefix(b"/").filter(|rest| !rest.starts_with(b"*")).unwrap_or(content);
-    let start = content.iter().position(|byte| !b"*!< \t\r\n".contains(byte))?;
-    let (name, rest) = content[start..].split_at_checked("midfuzz".len())?;
-    let rest = rest.trim_ascii_start().strip_prefix(b":").filter(|_| name.eq_ignore_ascii_case(b"midfuzz"))?;
-    let text = String::from_utf8_lossy(rest);
-    let lines = text.lines().map(|line| line.trim().trim_end_matches('\\')).enumerate();
+    let content = String::from_utf8_lossy(content);
+    let content = content.strip_prefix('/').filter(|rest| !rest.starts_with('*')).unwrap_or(&content);
+    let content = content.trim_start_matches(|c: char| c.is_whitespace() || "*!<".contains(c));
+    let (name, rest) = content.split_at_checked("midfuzz".len())?;
+    let text = rest.trim_start().strip_prefix(':').filter(|_| name.eq_ignore_ascii_case("midfuzz"))?;
+    let lines = text.split(['\r', '\n']).map(|line| line.trim().trim_end_matches('\\')).enumerate();
     let text = lines
         .map(|(nth, line)| if nth > 0 { line.trim_start_matches('*') } else { line })
         .collect::<Vec<_>>()
         .join(" ");
-    let first = text.split([' ', '\t', '(']).find(|word| !word.is_empty()).unwrap_or("hook").to_lowercase();
+    let first = text
+        .split(|c: char| c.is_whitespace() || c == '(')
+        .find(|word| !word.is_empty())
+        .unwrap_or("hook")
+        .to_lowercase();
     closest(&first, VERBS.into_iter().chain(OPTIONS)).map(|_| text)
 }
 

@@ -65,7 +65,7 @@ impl<'a> Outline<'a> {
     }
 
     pub(super) fn on_one_line(&self, bytes: Span) -> bool {
-        !self.text[bytes].contains(&b'\n')
+        !self.text[bytes].iter().any(|byte| b"\r\n".contains(byte))
     }
 
     /// The tokens in a range that no bracket of the range encloses. An opening bracket stands for its whole group.

@@ -48,11 +48,12 @@ fn a_mark_hooks_the_variable_that_it_stands_by_and_a_lookalike_hooks_nothing() {
 }
 
 #[test]
-fn line_ends_and_a_byte_order_mark_change_no_hook_and_no_line_moves() {
+fn line_ends_pasted_spaces_and_a_byte_order_mark_change_no_hook_and_no_line_moves() {
     for (text, _) in MARKED {
         let (plain, _) = instrument(text.as_bytes(), false).unwrap();
         let (saved, _) = instrument(format!("\u{feff}{}", text.replace('\n', "\r\n")).as_bytes(), false).unwrap();
         assert_eq!(saved.replace('\r', ""), plain);
+        assert_eq!(hooks(&text.replace(' ', "\u{a0}"), false), hooks(text, false));
         assert_eq!(plain.lines().count(), text.lines().count() + 2);
     }
 }
