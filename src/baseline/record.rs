@@ -112,6 +112,10 @@ fn complaint(style: Style, recording: &Recording, played: &Played) -> Option<(St
         ),
         (_, Some((program, exit))) => (format!("`{}` ended with {exit}", program.command), BY_HAND),
         _ if played.stuck.is_some() => ("the target never finished with the client's message".into(), BY_HAND),
+        _ if waiting && played.study.endless => (
+            "the client and the target never stop talking".into(),
+            "give the client an end, such as a count of messages; if it is only long, raise `timeouts.start`",
+        ),
         _ if waiting && data().next_back().is_none_or(|last| last.by != recording.target) => (
             "the client still waits for the target, which says nothing".into(),
             "check that both speak the same protocol; if the target is only slow, raise `timeouts.reply`",

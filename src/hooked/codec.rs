@@ -23,7 +23,8 @@ pub(super) struct Joined {
 
 impl Joined {
     pub(super) fn new(network: &Format, hooks: &[Format], target: Side) -> Joined {
-        let source = format!(r#"<format name="refusals"><struct name="{REFUSED}"><string name="why"/></struct></format>"#);
+        let source =
+            format!(r#"<format name="refusals"><struct name="{REFUSED}"><string name="why"/></struct></format>"#);
         let refusals = Format::from_bundle(&Bundle { root: None, files: vec![("refusals.mfdl".into(), source)] });
         let start = |framing| {
             let mut variables = Variables::default();

@@ -61,7 +61,8 @@ impl Hooked {
         let mut described = Described::default();
         for hooks in types::read(setup, binaries)? {
             for (name, source) in own_format.iter().flat_map(|format| &format.files) {
-                midfuzz_formats::hooks::check(source, &hooks).map_err(|why| Failure::Usage(format!("{name}: {why}")))?;
+                midfuzz_formats::hooks::check(source, &hooks)
+                    .map_err(|why| Failure::Usage(format!("{name}: {why}")))?;
             }
             described.layouts.extend(hooks.hooks);
             described.formats.push(Bundle { root: None, files: vec![("hooks.mfdl".into(), hooks.mfdl)] });
@@ -82,7 +83,9 @@ pub(crate) fn unreached(setup: &Setup, conversations: &[&Conversation]) -> Vec<S
     let reached = reached(conversations.iter().copied());
     let layouts = setup.hooks.iter().flat_map(|hooks| &hooks.described.layouts);
     let warn = |HookLayout { name, .. }: &HookLayout| {
-        format!("the hook `{name}` is never reached, so its test is inconclusive; give the program an input that leads there")
+        format!(
+            "the hook `{name}` is never reached, so its test is inconclusive; give the program an input that leads there"
+        )
     };
     layouts.filter(|layout| !reached.contains(layout.name.as_bytes())).map(warn).collect()
 }
@@ -91,7 +94,9 @@ pub(crate) fn unreached(setup: &Setup, conversations: &[&Conversation]) -> Vec<S
 pub(crate) fn check_types(setup: &mut Setup, is_another: bool) -> Result<(), Failure> {
     let Some(stored) = &setup.hooks else { return Ok(()) };
     if setup.campaign.target.is_none() {
-        return Err(Failure::Usage("this run used hooks, which need a target that midfuzz starts; give `--target`".into()));
+        return Err(Failure::Usage(
+            "this run used hooks, which need a target that midfuzz starts; give `--target`".into(),
+        ));
     }
     let files = setup.campaign.hooks.files.iter().filter(|_| !is_another);
     let binaries = files.filter(|file| types::is_binary(file).unwrap_or(false)).cloned().collect();

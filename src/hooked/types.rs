@@ -32,7 +32,9 @@ pub(super) fn read(setup: &Setup, mut binaries: Vec<PathBuf>) -> Result<Vec<Hook
         let names = || all.iter().flat_map(|known| &known.hooks).map(|hook| &hook.name);
         if let Some(twice) = found.hooks.iter().find(|new| names().any(|name| *name == new.name)) {
             let (name, binary) = (&twice.name, binary.display());
-            return Err(Failure::Usage(format!("the hook `{name}` has another type in {binary}; rename one of the two")));
+            return Err(Failure::Usage(format!(
+                "the hook `{name}` has another type in {binary}; rename one of the two"
+            )));
         }
         all.extend(Some(found).filter(|found| !found.hooks.is_empty()));
     }

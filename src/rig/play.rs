@@ -71,6 +71,8 @@ pub(crate) struct Study {
     pub(crate) longest_reply: Duration,
     /// The longest wait that ended in a message although all had seemed idle.
     pub(crate) longest_lull: Duration,
+    /// It was still going on when its time was up.
+    pub(crate) endless: bool,
 }
 
 pub(crate) enum Stuck {
@@ -221,7 +223,7 @@ impl Rig {
                 return Ok(());
             }
             if play.lull.since - play.start > longest {
-                play.timed_out = true;
+                (play.timed_out, play.study.endless) = (true, true);
                 return Ok(());
             }
             if let Some(notice) = self.switchboard.next_notice() {

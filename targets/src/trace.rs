@@ -72,6 +72,13 @@ pub(crate) fn peek() -> Option<Pid> {
     (pid > 0).then(|| Pid::from_raw(pid))
 }
 
+/// Whether [`wait`] has yet to tell of this thread's end. Far cheaper than a look in /proc, which a fork server feels.
+pub(crate) fn is_awaited(thread: Pid) -> bool {
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+    // SAFETY: `siginfo_t` is plain data, valid when zeroed, and waitid only fills it.
+    unsafe { libc::waitid(libc::P_PID, thread.as_raw() as libc::id_t, &mut zeroed(), flags) == 0 }
+}
+
 /// A stopped thread's registers.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Registers {

@@ -10,6 +10,8 @@ mod conversations;
 mod coverage;
 mod faults;
 mod findings;
+mod instrument;
+mod hooks;
 mod isolation;
 mod proxy;
 mod resume;

@@ -38,7 +38,10 @@ pub enum Call {
     Joined,
     /// The program stands at its first hook or loop, and waits for [`go`](super::Board::go). If it `forks`, a process
     /// of its own stays behind to tell of the end of each case.
-    Ready { mode: Mode, forks: bool },
+    Ready {
+        mode: Mode,
+        forks: bool,
+    },
     /// A hook's message. It waits for an answer.
     Offer(Bytes),
     /// An object with no layout of its name and size. It waits for an answer, and takes no vector.
@@ -68,7 +71,8 @@ impl Foresight {
     }
 }
 
-const MODES: [(Mode, u8); 4] = [(Mode::Auto, b'a'), (Mode::Restart, b'r'), (Mode::Fork, b'f'), (Mode::Persistent, b'p')];
+const MODES: [(Mode, u8); 4] =
+    [(Mode::Auto, b'a'), (Mode::Restart, b'r'), (Mode::Fork, b'f'), (Mode::Persistent, b'p')];
 
 pub(super) fn letter_of(mode: Option<Mode>) -> u8 {
     MODES.iter().find(|(known, _)| Some(*known) == mode).map_or(b'-', |(_, letter)| *letter)

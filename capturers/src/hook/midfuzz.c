@@ -15,6 +15,7 @@
 #ifndef MIDFUZZ_DISABLE
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -167,7 +168,9 @@ UNSEEN static int hear(room *into, span *content) {
     size_t done = 0, size = HEAD;
     if (!reserve(into, HEAD)) return hang_up();
     while (done < size) {
-        ssize_t got = recv(self.socket, into->at + done, into->size - done, 0);
+        /* A wait in recv would also be woken, for nothing, when midfuzz reads what we sent. */
+        struct pollfd input = { self.socket, POLLIN, 0 };
+        ssize_t got = poll(&input, 1, -1) < 0 ? -1 : recv(self.socket, into->at + done, into->size - done, 0);
         if (got == 0 || (got < 0 && errno != EINTR)) return hang_up();
         if (got > 0) done += (size_t)got;
         if (done >= HEAD) {

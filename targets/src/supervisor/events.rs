@@ -87,9 +87,8 @@ impl Supervisor {
                     event == libc::PTRACE_EVENT_CLONE && procfs::status(new, "Tgid") != Some(new.to_string());
                 let owner = if is_thread { process } else { new };
                 // It may have been killed and reaped before this event was taken.
-                let mut task = Task::new(owner, new);
-                if self.early.contains_key(&new) || task.stat().is_some_and(|stat| stat.state != b'Z') {
-                    tree.tasks.insert(new, task);
+                if self.early.contains_key(&new) || trace::is_awaited(new) {
+                    tree.tasks.insert(new, Task::new(owner, new));
                 }
                 if tree.doomed {
                     _ = kill(owner, Signal::SIGKILL);
