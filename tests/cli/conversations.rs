@@ -229,3 +229,11 @@ fn a_live_client_that_goes_to_sleep_on_a_refusal_is_not_waited_for() {
     let [] = ran.finds();
     assert_eq!(ran.json()["pass"], ran.json()["cases"], "{ran}");
 }
+
+#[test]
+fn a_client_that_never_stops_talking_is_told_so() {
+    let script = "exec 3<>/dev/tcp/127.0.0.1/{port}; while echo PING 1 >&3 && read -r reply <&3; do sleep 0.01; done";
+    let bench = Bench::aimed(daemon("faults", &[]), json!(["bash", "-c", script]), "integer");
+    let timeouts = json!({"start": "3s", "reply": "1500ms", "hang": "100ms"});
+    bench.amend(json!({"timeouts": timeouts})).run("").exits(3).says(&["never stop talking", "give the client an end"]);
+}
