@@ -1,12 +1,12 @@
 //! Capture and dispatch: the transports that carry a channel's bytes, and the [`Switchboard`] that runs an exchange's
 //! commands on them and turns what they read into its events. It knows nothing of formats, cases or processes.
 
+pub mod capture;
 pub mod file;
 pub mod hook;
-mod stdio;
-pub mod capture;
 mod location;
 mod serial;
+mod stdio;
 mod switchboard;
 mod tcp;
 pub mod tls;
@@ -14,9 +14,9 @@ mod udp;
 mod unix;
 mod wire;
 
-pub use stdio::stdio;
 pub use location::Location;
 pub use serial::{Line, LineSettings};
+pub use stdio::stdio;
 pub use switchboard::{Notice, Switchboard};
 pub use tcp::Tcp;
 pub use udp::Udp;

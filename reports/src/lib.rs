@@ -9,8 +9,8 @@ mod view;
 pub use export::{FILE_ADDRESS, export};
 pub use report::{Kind, render};
 pub use store::{
-    Coverage, Filter, FindingSummary, Inputs, Point, Reason, RunInfo, Store, StoreError, Summary, VerdictKind, add_recording, read_recordings,
-    write_recordings,
+    Coverage, Filter, FindingSummary, Inputs, Point, Reason, RunInfo, Store, StoreError, Summary, VerdictKind,
+    add_recording, read_recordings, write_recordings,
 };
 pub use view::{show_case, show_transcript};
 

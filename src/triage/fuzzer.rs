@@ -176,7 +176,8 @@ impl<'a> Fuzzer<'a> {
     }
 
     fn keep_unwatched(&mut self, rig: &Rig, history: VecDeque<(Ticket, Instant)>) {
-        let lingers = rig.style != crate::campaign::Style::Hooked && rig.parts.iter().all(|part| !part.baseline.restarts);
+        let lingers =
+            rig.style != crate::campaign::Style::Hooked && rig.parts.iter().all(|part| !part.baseline.restarts);
         let Some(&(_, end)) = history.back().filter(|_| lingers) else { return };
         let recent = history.into_iter().filter(|(_, at)| end - *at < rig.campaign.timeouts.settle);
         let room = LIFETIME.saturating_sub(self.unwatched.len());

@@ -69,7 +69,8 @@ impl Crew {
     /// A crew of one. `share` is how many it may grow to.
     pub(crate) fn start(setup: &Setup, share: usize, debugger: Option<Vec<String>>) -> Result<Crew, Failure> {
         let (post, replies) = sync_channel(BACKLOG);
-        let mut crew = Crew { workers: Vec::new(), replies, post, keys: Arc::default(), warnings: Vec::new(), own_network: false };
+        let mut crew =
+            Crew { workers: Vec::new(), replies, post, keys: Arc::default(), warnings: Vec::new(), own_network: false };
         crew.hire(setup, share, debugger)?;
         Ok(crew)
     }

@@ -98,6 +98,13 @@ const RUNTIME_FUNCTIONS: [&str; 30] = [
     "vsnprintf",
 ];
 
+/// `<u8 as alloc::vec::SpecFromElem>::from_elem`: a library trait on a type that no crate defines.
+fn is_rust_library_method(name: &str) -> bool {
+    name.strip_prefix('<').and_then(|name| name.split_once(" as ")).is_some_and(|(receiver, method)| {
+        !receiver.contains("::") && ["std::", "core::", "alloc::"].iter().any(|library| method.starts_with(library))
+    })
+}
+
 impl Site {
     /// Whether this is the program's own code, and not that of the C library, a language runtime or a sanitizer.
     pub(crate) fn is_own(&self) -> bool {
@@ -113,6 +120,7 @@ impl Site {
         let runtime_function = |name: &str| {
             !name.ends_with("__") && RUNTIME_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
                 || RUNTIME_FUNCTIONS.contains(&name) && file.is_none()
+                || is_rust_library_method(name)
         };
         !RUNTIME_MODULES.iter().any(|prefix| module.starts_with(prefix))
             && !file.as_deref().is_some_and(runtime_file)
@@ -158,4 +166,16 @@ fn plain_name(name: &str) -> String {
 
 pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_rust_library_method;
+
+    #[test]
+    fn a_library_trait_is_the_programs_own_only_on_its_own_type() {
+        assert!(is_rust_library_method("<u8 as alloc::vec::spec_from_elem::SpecFromElem>::from_elem"));
+        assert!(!is_rust_library_method("<daemon::Peer as core::fmt::Display>::fmt"));
+        assert!(!is_rust_library_method("<u8 as daemon::Read>::read"));
+    }
 }
