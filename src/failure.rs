@@ -2,6 +2,7 @@
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use midfuzz_core::text::{SourceError, inert};
+use std::io::Write;
 use std::process::ExitCode;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -31,6 +32,13 @@ impl Failure {
             Failure::Usage(message) | Failure::Start(message) => format!("error: {message}"),
             Failure::Source(error) => beside_source(error),
         })
+    }
+}
+
+/// Tells what an imported file holds that midfuzz leaves out, a line for each.
+pub(crate) fn warn(notes: &[SourceError]) {
+    for note in notes {
+        _ = writeln!(std::io::stderr(), "warning: {}", inert(&note.to_string()));
     }
 }
 

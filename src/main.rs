@@ -1,32 +1,5 @@
-//! The command line, and the wiring of a run: workers, baseline, triage. This is the only crate that knows all the
-//! others, and it holds none of their algorithms.
+//! The `midfuzz` command.
 
-mod baseline;
-mod bindings;
-mod campaign;
-mod capture;
-mod cli;
-mod commands;
-mod demo;
-mod failure;
-mod feedback;
-mod hooked;
-mod instrument;
-mod proxy;
-mod rig;
-mod run;
-mod setup;
-mod sources;
-mod triage;
-mod worker;
-
-use clap::Parser;
-use std::io::Write;
-use std::process::ExitCode;
-
-fn main() -> ExitCode {
-    cli::Cli::parse().run().unwrap_or_else(|failure| {
-        _ = writeln!(std::io::stderr(), "{}", failure.render());
-        failure.exit_code()
-    })
+fn main() -> std::process::ExitCode {
+    midfuzz::main()
 }

@@ -2,7 +2,7 @@
 
 use crate::baseline::Baseline;
 use crate::campaign::Campaign;
-use crate::failure::Failure;
+use crate::failure::{Failure, warn};
 use crate::hooked::Hooked;
 use crate::proxy::Kept;
 use midfuzz_core::chart::Chart;
@@ -49,6 +49,7 @@ impl Setup {
                 return Err(campaign.fault("format", 0, other.to_string(), help));
             }
         };
+        warn(format.notes());
         let chart = match campaign.statechart.as_deref() {
             None => campaign.format.as_deref().and_then(Statechart::builtin),
             Some(none) if none.eq_ignore_ascii_case("none") => None,

@@ -3,7 +3,9 @@
 
 mod builtin;
 mod codec;
+mod draft;
 pub mod hooks;
+mod import;
 mod mfdl;
 pub mod show;
 
@@ -25,6 +27,7 @@ pub struct Format {
     port: Option<u16>,
     program: Arc<codec::Program>,
     bundle: Arc<Bundle>,
+    notes: Arc<[SourceError]>,
 }
 
 /// All that a format was loaded from, so that it can be loaded again with no other file.
@@ -45,12 +48,18 @@ pub enum LoadError {
 
 impl Format {
     /// `spec` is the name of a built-in format in any letter case, or a file relative to `base`. `#ROOT` after either
-    /// names the type that is one message.
+    /// names the type that is one message. A file in another language than MFDL, known by its extension, is imported.
     pub fn load(spec: &str, base: &Path) -> Result<Format, LoadError> {
         let (name, root) = match spec.rsplit_once('#') {
             Some((name, root)) if !base.join(spec).is_file() => (name, Some(root.to_owned())),
             _ => (spec, None),
         };
+        if let Some(imported) = import::import(name, root.as_deref(), base) {
+            let import::Imported { format, notes } = imported?;
+            let stem = Path::new(name.split(',').next().unwrap_or(name)).file_stem().unwrap_or_default();
+            let format = Format::from_mfdl(&format!("{}.mfdl", stem.display()), &format.to_string())?;
+            return Ok(Format { notes: notes.into(), ..format });
+        }
         let main = match builtin::find(name) {
             Some(builtin) => builtin::file_name(builtin.name),
             None if name.contains(['.', '/']) || base.join(name).is_file() => name.to_owned(),
@@ -59,10 +68,17 @@ impl Format {
                 return Err(LoadError::Other(format!("`{name}` is neither a built-in format nor a file ({help})")));
             }
         };
-        mfdl::load(&main, root, &|name| match builtins().iter().find(|it| builtin::file_name(it.name) == name) {
-            Some(builtin) => Ok(builtin.source.to_owned()),
-            None => mfdl::read(&base.join(name)),
-        })
+        mfdl::load(&main, root, &|name| builtin_source(name).map_or_else(|| mfdl::read(&base.join(name)), Ok))
+    }
+
+    /// MFDL that is in no file, and so can include built-in formats alone. Errors call it `name`.
+    pub fn from_mfdl(name: &str, text: &str) -> Result<Format, LoadError> {
+        mfdl::load(name, None, &|file| Ok(builtin_source(file).unwrap_or_else(|| text.to_owned())))
+    }
+
+    /// What an imported description says and this format does not, each with its place.
+    pub fn notes(&self) -> &[SourceError] {
+        &self.notes
     }
 
     pub fn from_bundle(bundle: &Bundle) -> Result<Format, LoadError> {
@@ -95,6 +111,10 @@ impl Format {
     pub fn messages(&self) -> Vec<Name> {
         self.program.message_names().unwrap_or_default()
     }
+}
+
+fn builtin_source(file: &str) -> Option<String> {
+    builtins().iter().find(|it| builtin::file_name(it.name) == file).map(|it| it.source.to_owned())
 }
 
 impl std::fmt::Debug for Format {

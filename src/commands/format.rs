@@ -1,10 +1,10 @@
-//! `midfuzz format`: the built-in formats, the MFDL of any format, and MFDL's schema.
+//! `midfuzz format`: the built-in formats, the MFDL of any format, imported or not, and MFDL's schema.
 
-use crate::failure::Failure;
+use crate::failure::{Failure, warn};
 use midfuzz_core::text::inert;
 use midfuzz_formats::{Format, LoadError, SCHEMA, builtins};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 #[derive(Debug, clap::Args)]
@@ -22,12 +22,25 @@ enum Action {
         #[arg(value_name = "NAME|FILE")]
         name: String,
     },
+    /// Write an ABNF, EBNF, XML Schema, ASN.1 or Kaitai description as MFDL, to edit
+    Import {
+        #[arg(value_name = "FILE[#ROOT]")]
+        file: String,
+        /// The MFDL file to write [default: standard output]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
     /// Print the XML Schema of MFDL, for editors
     Schema,
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
-    written(io::stdout().write_all(text(&args.action)?.as_bytes()))?;
+    let text = text(&args.action)?;
+    match &args.action {
+        Action::Import { output: Some(file), .. } => std::fs::write(file, text)
+            .map_err(|error| Failure::Start(format!("cannot write {}: {error}", file.display())))?,
+        _ => written(io::stdout().write_all(text.as_bytes()))?,
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -37,17 +50,19 @@ fn text(action: &Action) -> Result<String, Failure> {
             let width = builtins().iter().map(|builtin| builtin.name.len()).max().unwrap_or(0);
             builtins().iter().map(|builtin| format!("{:width$}  {}\n", builtin.name, builtin.summary)).collect()
         }
-        Action::Show { name } => inert(&load(name)?.bundle().files[0].1),
+        Action::Show { name } | Action::Import { file: name, .. } => inert(&load(name)?.bundle().files[0].1),
         Action::Schema => SCHEMA.to_owned(),
     })
 }
 
 /// A format named on the command line.
 pub(super) fn load(spec: &str) -> Result<Format, Failure> {
-    Format::load(spec, Path::new("")).map_err(|error| match error {
+    let format = Format::load(spec, Path::new("")).map_err(|error| match error {
         LoadError::Source(error) => Failure::Source(error),
         LoadError::Other(message) => Failure::Usage(message),
-    })
+    })?;
+    warn(format.notes());
+    Ok(format)
 }
 
 /// The result of writing to standard output. A reader that has seen enough, as `head` does, is no failure.

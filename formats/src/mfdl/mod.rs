@@ -42,7 +42,8 @@ pub(crate) fn load(main: &str, root: Option<String>, reader: Reader) -> Result<F
         .map_err(|fault| origins[fault.element].find(&fault.word).error(fault.message, fault.help))?;
     let files =
         files.iter().map(|format| (format.place.file.name.clone(), format.place.file.text.to_string())).collect();
-    Ok(Format { name: model.name, port: model.port, program: program.into(), bundle: Bundle { root, files }.into() })
+    let (bundle, notes) = (Bundle { root, files }.into(), [].into());
+    Ok(Format { name: model.name, port: model.port, program: program.into(), bundle, notes })
 }
 
 /// Adds a file to `files`, and after it those that it includes. `chain` holds the files that led to it.
