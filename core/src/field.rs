@@ -1,6 +1,8 @@
 //! What a format says about one field: all that test logic knows of it, beside its value.
 
+use crate::case::Blob;
 use crate::{Bytes, Name};
+use std::sync::Arc;
 
 /// Shared by every node that was parsed from the same element of a format.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +15,19 @@ pub struct Field {
     pub type_name: Option<Name>,
     pub shape: Shape,
     pub role: Role,
+    pub facets: Option<Arc<Facets>>,
+}
+
+/// Limits that a schema sets on a field, beyond those of its shape.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Facets {
+    /// The fewest and the most items of a repeat. `usize::MAX` is no limit.
+    pub occurs: Option<(usize, usize)>,
+    /// Values on each limit and just past it, as text.
+    pub edges: Vec<Blob>,
+    /// The encoder escapes the value as XML text, so markup reaches the target only as raw bytes.
+    pub escaped: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,7 +3,8 @@
 //! a new kind of element cannot be left out of a parser, encoder or writer.
 
 use crate::codec::Checksum;
-use crate::field::Role;
+use crate::field::{Facets, Role};
+use crate::markup::Markup;
 use crate::tree::Value;
 use crate::{Bytes, Name};
 
@@ -54,6 +55,9 @@ pub struct Element {
     /// It takes the bytes that have arrived to be all that there are, and so never waits for more.
     pub eager: bool,
     pub destructive: bool,
+    /// What it stands for in an XML document.
+    pub markup: Option<Markup>,
+    pub facets: Option<std::sync::Arc<Facets>>,
     /// A role that cannot be worked out: an announced port or host, punctuation, or data that is never a selector.
     pub role: Option<Role>,
 }
@@ -76,6 +80,8 @@ impl Element {
             name_upper: false,
             eager: false,
             destructive: false,
+            markup: None,
+            facets: None,
             role: None,
         }
     }

@@ -60,7 +60,7 @@ pub enum Hold {
 
 static UNPARSED: LazyLock<[Arc<Field>; 2]> = LazyLock::new(|| {
     [("unparsed", Shape::Struct), ("bytes", Shape::Bytes(BytesShape::default()))].map(|(name, shape)| {
-        Arc::new(Field { name: name.into(), element: u32::MAX, type_name: None, shape, role: Role::Data })
+        Arc::new(Field { name: name.into(), element: u32::MAX, type_name: None, shape, role: Role::Data, facets: None })
     })
 });
 

@@ -28,7 +28,7 @@ impl Codec for Lines {
         };
         let space = input[..end].iter().position(|&byte| byte == b' ').unwrap_or(end);
         let field = |name: &str, shape| {
-            Arc::new(Field { name: name.into(), element: 0, type_name: None, shape, role: Role::Data })
+            Arc::new(Field { name: name.into(), element: 0, type_name: None, shape, role: Role::Data, facets: None })
         };
         let rest = Value::Bytes(input.slice((space + 1).min(end)..end));
         let rest = Node::built(field("rest", Shape::Bytes(BytesShape::default())), rest);

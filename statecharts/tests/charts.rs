@@ -30,7 +30,10 @@ transitions:
 
 fn message(from: Side, name: &str, code: i128, user: &'static str) -> Message {
     let node = |name: &str, shape, value| {
-        Node::built(Arc::new(Field { name: name.into(), element: 0, type_name: None, shape, role: Role::Data }), value)
+        Node::built(
+            Arc::new(Field { name: name.into(), element: 0, type_name: None, shape, role: Role::Data, facets: None }),
+            value,
+        )
     };
     let named = vec![("OK".into(), 0)];
     let shape = Shape::Int(IntShape { form: IntForm::Fixed { bits: 8 }, min: 0, max: 255, range: None, named });

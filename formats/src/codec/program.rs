@@ -275,7 +275,14 @@ fn op(
     let (name, type_name) = (element.name.clone(), element.type_name.clone());
     Ok(Op {
         element: element.clone(),
-        field: Arc::new(Field { name, element: id as u32, type_name, shape: Shape::Struct, role: Role::Data }),
+        field: Arc::new(Field {
+            name,
+            element: id as u32,
+            type_name,
+            shape: Shape::Struct,
+            role: Role::Data,
+            facets: element.facets.clone(),
+        }),
         rank: resolver.rank(id),
         symbol: None,
         length_field: solved(&size, !matches!(element.kind, Kind::Padding { .. })),

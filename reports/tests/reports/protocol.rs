@@ -71,7 +71,7 @@ pub(crate) fn script(framing: Framing) -> Script {
 struct Frames;
 
 fn node(name: &str, shape: Shape, role: Role, value: Value) -> Node {
-    Node::built(Arc::new(Field { name: name.into(), element: 0, type_name: None, shape, role }), value)
+    Node::built(Arc::new(Field { name: name.into(), element: 0, type_name: None, shape, role, facets: None }), value)
 }
 
 fn int(name: &str, bits: u32, role: Role, value: usize) -> Node {

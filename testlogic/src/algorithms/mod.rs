@@ -10,6 +10,7 @@ mod dictionary;
 mod empty;
 mod encoding;
 mod enums;
+mod facet;
 mod float;
 mod format_string;
 mod integer;
@@ -34,6 +35,7 @@ use std::sync::Arc;
 
 /// A case that two of them would make belongs to the earlier.
 const BUILTIN: &[Builtin] = &[
+    facet::ALGORITHM,
     empty::ALGORITHM,
     buffer::ALGORITHM,
     enums::ALGORITHM,

@@ -10,7 +10,7 @@ use midfuzz_core::{Bytes, Side};
 use std::sync::Arc;
 
 pub(crate) fn node(name: &str, shape: Shape, role: Role, value: Value) -> Node {
-    Node::built(Arc::new(Field { name: name.into(), element: 0, type_name: None, shape, role }), value)
+    Node::built(Arc::new(Field { name: name.into(), element: 0, type_name: None, shape, role, facets: None }), value)
 }
 
 pub(crate) fn int(name: &str, bits: u32, role: Role, value: i128) -> Node {
