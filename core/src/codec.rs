@@ -61,6 +61,8 @@ pub struct Progress {
     pub variables: Variables,
     /// How far the reading of an element that starts at some place has come.
     pub marks: HashMap<(u32, usize), [usize; 3]>,
+    /// What does not fit in a mark, such as the chart of a grammar.
+    pub kept: Option<Box<dyn std::any::Any + Send + Sync>>,
 }
 
 /// Whether a transport keeps the bounds of what was written.

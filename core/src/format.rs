@@ -35,6 +35,11 @@ pub struct Element {
     pub type_name: Option<Name>,
     pub kind: Kind,
     pub extent: Extent,
+    /// A regular expression. Bytes that match it as a whole do not fit the element's [`Extent::Pattern`].
+    pub except: Option<String>,
+    /// It is a rule of a grammar, or a part of one, and is read by a general parser: branches are unordered, and
+    /// patterns, optionals and repeats give back what a later field needs.
+    pub grammar: bool,
     /// Where this is false, the element has no node, or is a branch that is not taken.
     pub condition: Option<Expr>,
     /// For a branch of a choice by value, the values that take it. With none, it takes any.
@@ -69,6 +74,8 @@ impl Element {
             type_name: None,
             kind,
             extent: Extent::Natural,
+            except: None,
+            grammar: false,
             condition: None,
             when: Vec::new(),
             constant: None,
