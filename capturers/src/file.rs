@@ -45,6 +45,7 @@ pub fn collect(exchange: &mut Exchange, produced: Option<(Bytes, Framing)>) -> V
         match exchange.waits() {
             Wait::Nothing => return file,
             Wait::Quiet => exchange.handle(0, Event::Quiet),
+            Wait::Until(micros) => exchange.handle(micros, Event::Woke),
             Wait::Owed => exchange.handle(0, Event::TimedOut),
         }
     }

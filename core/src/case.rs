@@ -1,5 +1,6 @@
 //! A case as plain data: a conversation, and the edits to make to it.
 
+use crate::insert::Insert;
 use crate::path::Path;
 use crate::text::{as_text, quote};
 use crate::{Bytes, Name};
@@ -117,6 +118,38 @@ pub enum Change {
     },
     /// The step is left out. For an `Open` step, so is its whole channel.
     Drop,
+    /// After the step, on its channel. With a `Drop` of its origin, it moves a message.
+    Insert(Box<Insert>),
+    /// After the step, nothing is sent for this many milliseconds.
+    Delay(u64),
+    /// After the step, its channel is half-closed, and the rest of that channel is left out.
+    Close,
+    /// As `Close`, with a reset.
+    Reset,
+}
+
+impl Edit {
+    /// A change to a whole step.
+    pub fn at(step: usize, change: Change) -> Edit {
+        Edit { step, path: Path::default(), change }
+    }
+
+    /// Whether it changes the bytes of the message at `step`.
+    pub fn rewrites(&self, step: usize) -> bool {
+        self.step == step && !self.change.reorders()
+    }
+}
+
+impl Change {
+    /// Whether it is made between steps. Several after one step are made in their order.
+    pub fn is_aside(&self) -> bool {
+        matches!(self, Change::Insert(_) | Change::Delay(_) | Change::Close | Change::Reset)
+    }
+
+    /// Whether it changes the steps, and not the message at one.
+    pub fn reorders(&self) -> bool {
+        self.is_aside() || *self == Change::Drop
+    }
 }
 
 /// Bytes as runs of repeated pieces, so that a long buffer is stored in a few bytes.
@@ -221,6 +254,19 @@ impl fmt::Display for Change {
             Change::Build(None) => f.write_str("one added"),
             Change::Cut => f.write_str("the message ends before it"),
             Change::Drop => f.write_str("not sent"),
+            Change::Insert(insert) => {
+                f.write_str(&insert.name)?;
+                if insert.times > 1 {
+                    write!(f, " {} times", insert.times)?;
+                }
+                insert
+                    .edits
+                    .iter()
+                    .try_for_each(|edit| write!(f, " ({}: {})", edit.path.label(&insert.name), edit.change))
+            }
+            Change::Delay(millis) => write!(f, "a wait of {millis} ms"),
+            Change::Close => f.write_str("close"),
+            Change::Reset => f.write_str("reset"),
         }
     }
 }

@@ -205,11 +205,48 @@ impl Conversation {
             return format!("{}, unchanged", self.name);
         }
         let describe = |edit: &Edit| format!("{}: {}{}", self.label(edit), edit.change, self.repairs(edit));
-        let (dropped, changed): (Vec<&Edit>, Vec<&Edit>) =
-            case.edits.iter().partition(|edit| edit.change == Change::Drop);
-        let dropped: Vec<String> = dropped.into_iter().map(|edit| self.label(edit)).collect();
-        let dropped = (!dropped.is_empty()).then(|| format!("{}: {}", dropped.join(", "), Change::Drop));
-        changed.into_iter().map(describe).chain(dropped).collect::<Vec<_>>().join("; ")
+        let mut parts: Vec<String> = case.edits.iter().filter(|edit| !edit.change.reorders()).map(describe).collect();
+        let asides: Vec<&Edit> = case.edits.iter().filter(|edit| edit.change.is_aside()).collect();
+        for together in asides.chunk_by(|one, next| one.step == next.step) {
+            let changes: Vec<String> = together.iter().map(|edit| edit.change.to_string()).collect();
+            parts.push(format!("{}: {}", self.place_after(together[0].step), changes.join(", ")));
+        }
+        let dropped = case.edits.iter().filter(|edit| edit.change == Change::Drop);
+        let dropped: Vec<String> = dropped.map(|edit| self.label(edit)).collect();
+        let how = if asides.is_empty() { "" } else { " in its place" };
+        parts.extend((!dropped.is_empty()).then(|| format!("{}: {}{how}", dropped.join(", "), Change::Drop)));
+        parts.join("; ")
+    }
+
+    /// `after LOGIN`, which takes in its replies, or `at the start`.
+    fn place_after(&self, step: usize) -> String {
+        let sent = self.said(step).filter(|said| said.message.from != self.target);
+        sent.or_else(|| self.request_of(step))
+            .map_or("at the start".into(), |said| format!("after {}", said.message.name))
+    }
+
+    /// The last message that was sent to the target before this step, on its channel.
+    pub fn request_of(&self, step: usize) -> Option<&Said> {
+        let channel = self.steps.get(step)?.channel;
+        let sent = self.steps[..step].iter().filter(|step| step.channel == channel && step.by != self.target);
+        sent.rev().find_map(Step::said)
+    }
+
+    /// Whether the edits leave out this step, or its channel.
+    pub fn drops(&self, edits: &[Edit], step: usize) -> bool {
+        edits.iter().any(|edit| edit.step == step && edit.change == Change::Drop) || self.is_ended(edits, step)
+    }
+
+    /// Whether the edits leave the step's channel unopened, or end it before the step.
+    pub(crate) fn is_ended(&self, edits: &[Edit], step: usize) -> bool {
+        edits.iter().any(|edit| {
+            let ends = match edit.change {
+                Change::Drop => edit.step <= step && self.said(edit.step).is_none(),
+                Change::Close | Change::Reset => edit.step < step,
+                _ => false,
+            };
+            ends && self.steps.get(step).is_some_and(|step| step.channel == self.steps[edit.step].channel)
+        })
     }
 
     fn repairs(&self, edit: &Edit) -> &'static str {

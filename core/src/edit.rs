@@ -73,7 +73,8 @@ fn change_tree(codec: &dyn Codec, message: &mut Message, path: &Path, change: &C
     let unfit = |why: &str| EditError(format!("{} {why}", path.label(&name)));
     let missing = || unfit("is not in the message");
     match change {
-        Change::Wire { .. } | Change::Drop => {}
+        Change::Wire { .. } => {}
+        _ if change.reorders() => {}
         Change::Build(_) if message.is_unparsed() => return Err(unfit("has no format to build from")),
         Change::Build(branch) => codec.build(message, path, branch.as_deref())?,
         Change::Nest { inner, depth } => nest(codec, message, path, inner, *depth)?,
@@ -114,7 +115,7 @@ fn change_tree(codec: &dyn Codec, message: &mut Message, path: &Path, change: &C
     Ok(())
 }
 
-fn too_large() -> EditError {
+pub(crate) fn too_large() -> EditError {
     EditError(format!("the message would pass the limit of {} MiB", MAX_MESSAGE >> 20))
 }
 

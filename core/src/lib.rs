@@ -13,6 +13,7 @@ pub mod field;
 pub mod finding;
 pub mod format;
 mod framer;
+pub mod insert;
 pub mod markup;
 pub mod outcome;
 pub mod path;

@@ -2,14 +2,17 @@
 
 use crate::case::{Blob, Case, Change, Edit};
 use crate::chart::Chart;
-use crate::codec::{Codec, EditError, Parsed};
-use crate::conversation::{Conversation, Said};
+use crate::codec::{Codec, EditError};
+use crate::conversation::{Action, Conversation, Said};
+use crate::framer::Framer;
+use crate::insert::parse_whole;
 use crate::outcome::Difference;
 use crate::path::Path;
 use crate::tree::{Message, Value};
 use crate::{Bytes, edit};
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,11 +87,24 @@ impl TryFrom<String> for Pattern {
 /// One message of a case, as it was sent.
 #[derive(Clone, Debug)]
 pub struct Sent {
+    /// For an inserted message, the step that it follows.
     pub step: usize,
+    /// The place among the case's edits of the one that inserts it, if one does.
+    pub inserted: Option<usize>,
     pub original: Message,
     pub original_bytes: Bytes,
     pub edited: Message,
     pub bytes: Bytes,
+}
+
+impl Sent {
+    /// Those of the case's edits that change this message.
+    pub fn edits<'a>(&self, case: &'a Case) -> Vec<&'a Edit> {
+        match self.inserted.and_then(|nth| case.edits.get(nth)).map(|edit| &edit.change) {
+            Some(Change::Insert(insert)) => insert.edits.iter().collect(),
+            _ => case.edits.iter().filter(|edit| edit.rewrites(self.step)).collect(),
+        }
+    }
 }
 
 impl Expected {
@@ -150,49 +166,70 @@ impl Script {
         Script { conversation, codec, chart, bindings: Vec::new(), expected }
     }
 
-    /// Every message that a case sends if it runs to its end, from stored data alone.
+    /// Every message that a case sends if it runs to its end, in order, from stored data alone.
+    /// One that is inserted several times is given once.
     pub fn render(&self, case: &Case, differences: &[Difference]) -> Result<Vec<Sent>, EditError> {
-        let render = |(step, said): (usize, &Said)| {
-            let differs = differences.iter().find(|difference| difference.step == step);
-            let (original, original_bytes) = match differs.and_then(|difference| difference.apply(&said.bytes)) {
-                Some(bytes) => (self.parse_like(said, &bytes), bytes),
-                None => (said.message.clone(), said.bytes.clone()),
+        let (mut all, mut channels) = (Vec::new(), HashMap::new());
+        let mut send = |step, inserted, (original, original_bytes): (Message, Bytes), edits: Vec<&Edit>| {
+            let (edited, bytes) = match edits[..] {
+                [] => (original.clone(), original_bytes.clone()),
+                _ => edit::apply(&*self.codec, &original, &edits).map(|(edited, encoded)| (edited, encoded.bytes))?,
             };
-            let edits: Vec<&Edit> = case.edits.iter().filter(|edit| edit.step == step).collect();
-            if edits.is_empty() {
-                return Ok(Sent {
-                    step,
-                    edited: original.clone(),
-                    bytes: original_bytes.clone(),
-                    original,
-                    original_bytes,
-                });
-            }
-            let (edited, encoded) = edit::apply(&*self.codec, &original, &edits)?;
-            Ok(Sent { step, original, original_bytes, edited, bytes: encoded.bytes })
+            all.push(Sent { step, inserted, original, original_bytes, edited, bytes });
+            Ok::<(), EditError>(())
         };
-        self.conversation.sent().filter(|(step, _)| !self.drops(&case.edits, *step)).map(render).collect()
+        for (at, step) in self.conversation.steps.iter().enumerate() {
+            if let Action::Open { endpoint, framing } = step.action {
+                channels.insert(step.channel, Framer::new(&*self.codec, framing, endpoint).variables);
+            }
+            let variables = channels.entry(step.channel).or_default();
+            if let Some(said) = step.said().filter(|_| !self.drops(&case.edits, at)) {
+                variables.carry(&said.message.variables, &said.variables_after);
+                let differs = differences.iter().find(|difference| difference.step == at);
+                let original = match differs.and_then(|difference| difference.apply(&said.bytes)) {
+                    _ if step.by == self.conversation.target => None,
+                    Some(bytes) => Some((self.parse_like(&said.message, &bytes), bytes)),
+                    None => Some((said.message.clone(), said.bytes.clone())),
+                };
+                if let Some(original) = original {
+                    send(at, None, original, case.edits.iter().filter(|edit| edit.rewrites(at)).collect())?;
+                }
+            }
+            for (nth, change) in self.asides(&case.edits, at) {
+                if let Change::Insert(insert) = change {
+                    send(at, Some(nth), insert.original(self, variables)?, insert.edits.iter().collect())?;
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    /// What is done after a step while its channel is open, each with its place among the edits.
+    pub fn asides<'a>(&self, edits: &'a [Edit], step: usize) -> Vec<(usize, &'a Change)> {
+        let here = edits.iter().enumerate().filter(|(_, edit)| edit.step == step && edit.change.is_aside());
+        let mut here: Vec<_> = here.map(|(nth, edit)| (nth, &edit.change)).collect();
+        let end = here.iter().position(|(_, change)| matches!(change, Change::Close | Change::Reset));
+        here.truncate(if self.conversation.is_ended(edits, step) { 0 } else { end.map_or(usize::MAX, |end| end + 1) });
+        here
     }
 
     /// Whether the edits leave out this step, or its channel.
     pub fn drops(&self, edits: &[Edit], step: usize) -> bool {
-        let steps = &self.conversation.steps;
-        edits.iter().filter(|edit| edit.change == Change::Drop).any(|edit| {
-            let opens = |dropped: &&crate::conversation::Step| dropped.said().is_none();
-            edit.step == step
-                || steps
-                    .get(edit.step)
-                    .filter(opens)
-                    .is_some_and(|open| open.channel == steps[step].channel && edit.step < step)
-        })
+        self.conversation.drops(edits, step)
     }
 
-    /// `bytes` parsed as if they stood where `said` does.
-    pub(crate) fn parse_like(&self, said: &Said, bytes: &Bytes) -> Message {
-        let (mut variables, from) = (said.message.variables.clone(), said.message.from);
-        match (!said.message.is_unparsed()).then(|| self.codec.parse(&mut variables, from, bytes, true)) {
-            Some(Parsed::Message { message, used }) if used == bytes.len() => message,
-            _ => Message::unparsed(from, bytes.clone()),
+    /// The fields of the message at `step` that carry a binding, each with the binding's index.
+    pub fn carried_at(&self, step: usize) -> Vec<(usize, Path)> {
+        let all =
+            self.bindings.iter().enumerate().flat_map(|(nth, binding)| binding.to.iter().map(move |to| (nth, to)));
+        all.filter(|(_, (at, _))| *at == step).map(|(nth, (_, path))| (nth, path.clone())).collect()
+    }
+
+    /// `bytes` parsed as if they stood where `like` does.
+    pub(crate) fn parse_like(&self, like: &Message, bytes: &Bytes) -> Message {
+        match like.is_unparsed() {
+            true => Message::unparsed(like.from, bytes.clone()),
+            false => parse_whole(&*self.codec, &mut like.variables.clone(), like.from, bytes),
         }
     }
 }

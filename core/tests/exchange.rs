@@ -5,6 +5,7 @@ use midfuzz_core::codec::{Codec, EditError, Encoded, Framing, Layout, ParseError
 use midfuzz_core::conversation::Conversation;
 use midfuzz_core::exchange::{Command, Event, Exchange, Shortfall, Wait};
 use midfuzz_core::field::{BytesShape, Field, Role, Shape};
+use midfuzz_core::insert::Insert;
 use midfuzz_core::outcome::Answer;
 use midfuzz_core::path::Path;
 use midfuzz_core::recording::{Captured, Handshake, Recording, Traffic};
@@ -290,4 +291,79 @@ fn live_passes_the_offer_to_the_server_and_the_choice_to_the_client() {
     commands(&mut exchange);
     assert_eq!(on(&mut exchange, upgraded(Side::Client, &["c", "d"])), ["server < TLS c d"]);
     assert_eq!(on(&mut exchange, upgraded(Side::Server, &["d"])), ["client < TLS d"]);
+}
+
+fn insert(text: &'static str) -> Insert {
+    Insert::bytes(text.split([' ', '\n']).next().unwrap().into(), text)
+}
+
+#[test]
+fn an_inserted_message_waits_for_rest_and_its_replies_stand_for_no_step() {
+    let mut twice = Insert { times: 2, ..insert("PING a\n") };
+    twice.edits.extend(set(0, "b"));
+    let (script, edits) = (script(), [twice.after(2)]);
+    let mut exchange = Exchange::new(&script, &edits, Drive::Replay, false);
+    assert_eq!(commands(&mut exchange), ["connect server", "server < LOGIN ann"]);
+    assert_eq!(on(&mut exchange, says(Side::Server, "OK t0ken\n")), NONE);
+    assert_eq!(on(&mut exchange, Event::Quiet), ["server < PING b"]);
+    assert_eq!(on(&mut exchange, says(Side::Server, "DATA 0\n")), NONE);
+    assert_eq!(on(&mut exchange, Event::Quiet), ["server < PING b"]);
+    assert_eq!(on(&mut exchange, Event::Quiet), ["server < GET t0ken a"]);
+    assert_eq!(on(&mut exchange, says(Side::Server, "DATA 1\n")), ["shut server"]);
+    on(&mut exchange, SERVER_CLOSES);
+    let ending = exchange.finish();
+    assert_eq!((ending.shortfall, ending.answer), (None, Answer::Other));
+}
+
+#[test]
+fn a_reply_to_a_repeated_message_renews_its_binding() {
+    let mut script = script();
+    let rest = || "rest".parse::<Path>().unwrap();
+    script.bindings.push(Binding { from_step: 2, from: rest(), pattern: None, to: vec![(3, rest())] });
+    let edits = [Insert::step("LOGIN".into(), 1).after(2), Insert::step("GET".into(), 3).after(2)];
+    let mut exchange = Exchange::new(&script, &edits, Drive::Replay, false);
+    on(&mut exchange, says(Side::Server, "OK first\n"));
+    assert_eq!(on(&mut exchange, Event::Quiet), ["server < LOGIN ann"]);
+    on(&mut exchange, says(Side::Server, "OK second\n"));
+    assert_eq!(on(&mut exchange, Event::Quiet), ["server < GET second a"]);
+}
+
+#[test]
+fn a_live_client_is_held_for_an_inserted_message_and_does_not_hear_its_reply() {
+    let (script, edits) = (script(), [Insert::step("LOGIN".into(), 1).after(2)]);
+    let mut exchange = Exchange::new(&script, &edits, Drive::Live, false);
+    exchange.accept(0, Side::Client, 0, Framing::Stream);
+    assert_eq!(on(&mut exchange, says(Side::Client, "LOGIN bob\n")), ["connect server", "server < LOGIN bob"]);
+    assert_eq!(on(&mut exchange, says(Side::Server, "OK t\n")), ["client < OK t"]);
+    assert_eq!(on(&mut exchange, says(Side::Client, "GET t a\n")), NONE);
+    assert_eq!(on(&mut exchange, Event::Quiet), ["server < LOGIN bob"]);
+    assert_eq!(on(&mut exchange, says(Side::Server, "NO again\n")), NONE);
+    assert_eq!(on(&mut exchange, Event::Quiet), ["server < GET t a"]);
+    assert_eq!(on(&mut exchange, says(Side::Server, "DATA 1\n")), ["client < DATA 1"]);
+}
+
+#[test]
+fn a_case_can_wait_and_then_close_or_reset() {
+    for (end, command) in [(Change::Close, "shut server"), (Change::Reset, "abort server")] {
+        let (script, edits) = (script(), [Edit::at(2, Change::Delay(5)), Edit::at(2, end)]);
+        let mut exchange = Exchange::new(&script, &edits, Drive::Replay, false);
+        commands(&mut exchange);
+        exchange.handle(100, says(Side::Server, "OK t0ken\n"));
+        assert_eq!(exchange.waits(), Wait::Until(5100));
+        exchange.handle(5100, Event::Woke);
+        assert_eq!(commands(&mut exchange), [command]);
+        assert!(exchange.is_closing() && exchange.finish().shortfall.is_none());
+    }
+}
+
+#[test]
+fn an_inserted_message_is_not_sent_to_a_closed_connection_or_to_destroy_a_spared_target() {
+    let script = script();
+    for (text, event) in [("PING\n", SERVER_CLOSES), ("WIPE\n", Event::Quiet)] {
+        let edits = [insert(text).after(2)];
+        let mut exchange = Exchange::new(&script, &edits, Drive::Replay, true);
+        on(&mut exchange, says(Side::Server, "OK t0ken\n"));
+        assert_eq!(on(&mut exchange, event), NONE);
+        assert!(matches!(exchange.finish().shortfall, Some(Shortfall::Unsendable(_))));
+    }
 }

@@ -9,9 +9,9 @@ use crate::baseline::Pace;
 use crate::campaign::{Client, Style};
 use midfuzz_capturers::Notice;
 use midfuzz_core::Side;
-use midfuzz_core::case::Edit;
+use midfuzz_core::case::{Change, Edit};
 use midfuzz_core::codec::{ANNOUNCED, Framing};
-use midfuzz_core::exchange::{Command, Ending, Event, Exchange, Wait};
+use midfuzz_core::exchange::{Command, Ending, Event, Exchange, MAX_DELAY, Wait};
 use midfuzz_core::finding::Symptom;
 use midfuzz_core::recording::{Captured, Traffic};
 use midfuzz_core::script::{Drive, Script};
@@ -147,6 +147,15 @@ impl Play<'_> {
     }
 }
 
+/// How much longer an edit may make its case.
+fn time_for(edit: &Edit, pace: &Pace) -> Duration {
+    match &edit.change {
+        Change::Delay(millis) => Duration::from_millis(*millis.min(&MAX_DELAY)),
+        Change::Insert(insert) => pace.reply * (insert.times.min(midfuzz_core::insert::MAX_TIMES) as u32 + 1),
+        _ => Duration::ZERO,
+    }
+}
+
 impl Rig {
     /// Plays one conversation on the target that is up, and hangs up.
     pub(crate) fn play(&mut self, turn: Turn) -> Result<Played> {
@@ -208,6 +217,7 @@ impl Rig {
         self.cue(play)?;
         let (pace, steps) = (play.turn.pace, play.turn.script.conversation.steps.len() as u32);
         let longest = (pace.reply * (steps + 2) + self.patience * STARVED).max(self.campaign.timeouts.start);
+        let longest = longest + play.turn.edits.iter().map(|edit| time_for(edit, pace)).sum::<Duration>();
         loop {
             if let Some(channel) = &mut hooks {
                 let (micros, was_edited) = (play.start.elapsed().as_micros() as u64, play.exchange.is_edited());
@@ -228,6 +238,18 @@ impl Rig {
             }
             if let Some(notice) = self.switchboard.next_notice() {
                 self.take(play, notice);
+                continue;
+            }
+            if let Wait::Until(micros) = wait {
+                let left = Duration::from_micros(micros).saturating_sub(play.start.elapsed());
+                if left.is_zero() {
+                    play.tell(Event::Woke);
+                } else if self.poll(left.min(LONGEST_NAP), play.accepts)? {
+                    self.supervisor.pump();
+                    if self.symptom().is_some() {
+                        return Ok(());
+                    }
+                }
                 continue;
             }
             let stage = play.cast.as_ref().filter(|_| !play.cast_ended).map(|cast| cast.stage(&mut self.supervisor));

@@ -47,7 +47,7 @@ impl Exchange<'_> {
         }
         self.lane(channel).unanswered = false;
         let Some(Command::Write { bytes, .. }) = self.commands.drain(queued..).next() else { return None };
-        self.edits.iter().any(|edit| Some(edit.step) == step).then_some(bytes)
+        self.edits.iter().any(|edit| step.is_some_and(|at| edit.rewrites(at))).then_some(bytes)
     }
 
     /// The program has said something of its own on the channel: that it refuses its input.

@@ -31,6 +31,10 @@ pub(super) struct Lane<'a> {
     /// The target closed first.
     pub(super) hung_up: bool,
     pub(super) refused: Option<String>,
+    /// The case has reset it, so the target's own close cannot be seen.
+    pub(super) is_reset: bool,
+    /// An inserted message has drawn a reply.
+    pub(super) has_asides: bool,
     /// Something was sent, and nothing has come back since.
     pub(super) unanswered: bool,
     /// Every step on this channel before this one is settled.
@@ -48,7 +52,7 @@ pub(super) struct Stray {
 impl Lane<'_> {
     pub(super) fn acknowledged(&self, target: Side) -> bool {
         match self.framer.framing {
-            _ if self.refused.is_some() => false,
+            _ if self.refused.is_some() || self.is_reset => false,
             Framing::Stream => self.closed[target as usize],
             Framing::Datagram => !self.unanswered,
         }
@@ -56,7 +60,7 @@ impl Lane<'_> {
 
     /// Whether the edit drew a reply that the baseline lacks.
     pub(super) fn has_news(&self) -> bool {
-        self.strays.iter().any(|stray| stray.after_edit)
+        self.has_asides || self.strays.iter().any(|stray| stray.after_edit)
     }
 
     /// Moves the chart past `message`, and gives the states before it.
@@ -89,6 +93,8 @@ impl<'a> Exchange<'a> {
             announces: !self.relays.is_empty() && endpoint < crate::codec::HOOKS,
             hung_up: false,
             refused: None,
+            is_reset: false,
+            has_asides: false,
             unanswered: false,
             first_due: 0,
             strays: Vec::new(),
@@ -105,7 +111,7 @@ impl<'a> Exchange<'a> {
             return;
         }
         let (codec, target) = (&*self.script.codec, self.target);
-        if self.drive == Drive::Live && !self.lane(channel).announces {
+        if self.drive == Drive::Live && !self.lane(channel).announces && !self.asides.is_asking(channel) {
             self.commands.push_back(Command::Write { channel, to: target.other(), bytes: bytes.clone() });
         }
         self.unsettled = None;
@@ -165,7 +171,7 @@ impl<'a> Exchange<'a> {
             }
             if self.lane(channel).announces {
                 let bytes = self.announce(&framed.message).map_or_else(|| framed.bytes.clone(), |(_, bytes)| bytes);
-                if self.drive == Drive::Live {
+                if self.drive == Drive::Live && !self.asides.is_asking(channel) {
                     self.commands.push_back(Command::Write { channel, to: self.target.other(), bytes });
                 }
             }
@@ -173,7 +179,9 @@ impl<'a> Exchange<'a> {
             let (name, bytes) = (framed.message.name.clone(), framed.bytes.clone());
             let entry =
                 self.note(channel, self.target, Happened::Said { name, bytes, step: None, edited: false, states });
-            if let Some(stray) = self.place(channel, Stray { framed, entry, after_edit: self.edited }) {
+            if self.asides.is_asking(channel) {
+                self.take_aside(channel, &framed);
+            } else if let Some(stray) = self.place(channel, Stray { framed, entry, after_edit: self.edited }) {
                 let strays = &mut self.lane(channel).strays;
                 strays.truncate(MAX_STRAYS - 1);
                 strays.push(stray);

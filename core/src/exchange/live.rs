@@ -27,10 +27,14 @@ impl Exchange<'_> {
     }
 
     pub(super) fn pass_on(&mut self, channel: usize, messages: Vec<Framed>) {
-        for Framed { message, bytes, .. } in messages {
+        for framed in messages {
             if self.phase != Phase::Talking {
                 return;
+            } else if self.stands_still() {
+                self.hold_message(channel, framed);
+                continue;
             }
+            let Framed { message, bytes, .. } = framed;
             let due = self.next_due(channel, message.from);
             let step = due.filter(|&at| self.script.expected[at].fits(&message));
             if let Some(at) = step.filter(|&at| !self.edited && self.edits.iter().any(|edit| edit.step == at))
@@ -38,6 +42,7 @@ impl Exchange<'_> {
             {
                 return self.go_astray(Some(lacking), self.explain_absence(lacking));
             }
+            step.into_iter().for_each(|at| self.asides.note_spoken(at, &message, &bytes));
             self.send(channel, step, &message, bytes);
         }
     }

@@ -9,6 +9,7 @@
 //! says `Quiet` as soon as it can tell that nothing more will come.
 
 mod announce;
+mod aside;
 mod hooks;
 mod lane;
 mod live;
@@ -17,6 +18,7 @@ mod replay;
 mod send;
 mod upgrade;
 
+pub use aside::MAX_DELAY;
 pub use passage::{Editor, Passage, Passed, Terms};
 
 use crate::case::Edit;
@@ -27,6 +29,7 @@ use crate::recording::Handshake;
 use crate::script::{Drive, Expected, Script};
 use crate::tree::Value;
 use crate::{Bytes, Side};
+use aside::Asides;
 use lane::{Lane, Slot};
 use std::collections::VecDeque;
 
@@ -83,6 +86,8 @@ pub enum Event {
     /// As `Quiet`, but the live peer has another program to start, so the case goes on.
     Paused,
     TimedOut,
+    /// The time of a [`Wait::Until`] has come.
+    Woke,
     /// The live peer's programs have ended.
     PeerEnded,
 }
@@ -122,6 +127,8 @@ pub enum Wait {
     Owed,
     /// Something that may never come.
     Quiet,
+    /// This time, in microseconds from the start of the case.
+    Until(u64),
     /// The case is over.
     Nothing,
 }
@@ -174,6 +181,7 @@ pub struct Exchange<'a> {
     /// `Quiet` was the last event, and nothing has been sent since.
     quiet: bool,
     edited: bool,
+    asides: Asides<'a>,
     /// A hook can come after the target's last word or close, so only `Quiet` ends the case.
     hooked: bool,
     /// The value of each binding in this case.
@@ -216,6 +224,7 @@ impl<'a> Exchange<'a> {
             unsettled: None,
             quiet: false,
             edited: false,
+            asides: Asides::new(edits, script.conversation.steps.len()),
             hooked: false,
             bound: vec![None; script.bindings.len()],
             heard: 0,
@@ -257,6 +266,13 @@ impl<'a> Exchange<'a> {
     pub fn handle(&mut self, micros: u64, event: Event) {
         self.now = micros;
         self.quiet = matches!(event, Event::Quiet | Event::Paused);
+        if let Some(event) = self.hold(event) {
+            self.react(event);
+        }
+        self.advance();
+    }
+
+    fn react(&mut self, event: Event) {
         match event {
             _ if self.phase == Phase::Over => {}
             Event::Received { channel, from, bytes } if from == self.target => self.hear(channel, bytes),
@@ -264,7 +280,7 @@ impl<'a> Exchange<'a> {
             Event::Closed { channel, by } => self.close(channel, by, Happened::Closed),
             Event::Reset { channel, by } => self.close(channel, by, Happened::Reset),
             Event::Upgraded { channel, by, handshake } => self.upgraded(channel, by, handshake),
-            Event::Stirred { .. } => {}
+            Event::Stirred { .. } | Event::Woke => {}
             Event::Failed { reason, .. } if !self.edited => self.go_astray(None, reason),
             Event::Refused { channel, by, reason } | Event::Failed { channel, by, reason } if self.edited => {
                 self.lane(channel).refused = Some(reason);
@@ -280,14 +296,13 @@ impl<'a> Exchange<'a> {
             Event::Paused => self.settle(),
             Event::Quiet => {
                 self.settle();
-                if self.drive == Drive::Live && self.edited && self.quiet {
+                if self.drive == Drive::Live && self.edited && self.quiet && !self.stands_still() && !self.stall() {
                     self.wind_up();
                 }
             }
             Event::TimedOut => self.time_out(),
             Event::PeerEnded => self.wind_up(),
         }
-        self.advance();
     }
 
     pub fn next_command(&mut self) -> Option<Command> {
@@ -298,8 +313,8 @@ impl<'a> Exchange<'a> {
         match (self.phase, self.drive) {
             (Phase::Over, _) => Wait::Nothing,
             (Phase::Closing, _) => Wait::Quiet,
-            (Phase::Talking, Drive::Replay) => self.replay_waits(),
-            (Phase::Talking, Drive::Live) => self.live_waits(),
+            (Phase::Talking, Drive::Replay) => self.asides.waits().unwrap_or_else(|| self.replay_waits()),
+            (Phase::Talking, Drive::Live) => self.asides.waits().unwrap_or_else(|| self.live_waits()),
         }
     }
 
@@ -353,6 +368,8 @@ impl<'a> Exchange<'a> {
     fn advance(&mut self) {
         if self.phase == Phase::Talking && self.drive == Drive::Replay {
             self.play();
+        } else if self.phase == Phase::Talking {
+            self.step_aside_live();
         }
         let target = self.target;
         let is_acknowledged = || self.lanes.iter().flatten().all(|lane| lane.acknowledged(target));
@@ -375,7 +392,7 @@ impl<'a> Exchange<'a> {
     }
 
     fn time_out(&mut self) {
-        if self.drive == Drive::Replay && self.replay_waits() == Wait::Quiet {
+        if (self.drive == Drive::Replay || self.stands_still()) && self.waits() == Wait::Quiet {
             self.quiet = true;
             self.settle();
         } else if self.edited {
@@ -390,6 +407,7 @@ impl<'a> Exchange<'a> {
         if self.phase != Phase::Talking {
             return;
         }
+        self.forgo_asides();
         for channel in self.channels() {
             self.close(channel, self.target.other(), Happened::Closed);
         }

@@ -6,13 +6,15 @@ use crate::case::Edit;
 use crate::codec::ANNOUNCED;
 use crate::conversation::{Action, Said};
 use crate::outcome::Happened;
+use crate::path::Path;
 use crate::script::rebind;
+use crate::tree::Message;
 use crate::{Bytes, edit};
 
 impl Exchange<'_> {
     /// Takes steps until one has to wait.
     pub(super) fn play(&mut self) {
-        while self.phase == Phase::Talking {
+        while !self.step_aside() && self.phase == Phase::Talking {
             if self.cursor == self.slots.len() {
                 return self.wind_up();
             }
@@ -95,8 +97,8 @@ impl Exchange<'_> {
     /// got apart in the recording could now reach it in one read, or on two channels in the other order.
     fn must_settle(&self, at: usize) -> bool {
         let steps = &self.script.conversation.steps;
-        self.unsettled
-            .is_some_and(|last| steps[last].micros != steps[at].micros || steps[last].channel != steps[at].channel)
+        let is_apart = |last: usize| steps[last].micros != steps[at].micros || steps[last].channel != steps[at].channel;
+        self.unsettled.is_some_and(is_apart) || (self.asides.in_step && self.edited && !self.quiet)
     }
 
     fn closed_in_recording(&self, before: usize) -> bool {
@@ -119,36 +121,31 @@ impl Exchange<'_> {
     fn say(&mut self, at: usize, said: &Said) {
         let channel = self.script.conversation.steps[at].channel;
         self.lane(channel).framer.variables.carry(&said.message.variables, &said.variables_after);
-        match self.bind(at, said) {
+        match self.bind(&said.message, &self.script.carried_at(at)) {
             Ok(None) => self.send(channel, Some(at), &said.message, said.bytes.clone()),
-            Ok(Some(bytes)) => self.send(channel, Some(at), &self.script.parse_like(said, &bytes), bytes),
+            Ok(Some(bytes)) => self.send(channel, Some(at), &self.script.parse_like(&said.message, &bytes), bytes),
             Err(reason) => self.go_astray(Some(at), reason),
         }
     }
 
-    /// The recorded message with this case's values in place of the recorded ones. `None` if it carries none.
-    fn bind(&self, at: usize, said: &Said) -> Result<Option<Bytes>, String> {
+    /// The message with this case's values in place of the recorded ones. `None` if it carries none.
+    pub(super) fn bind(&self, message: &Message, carries: &[(usize, Path)]) -> Result<Option<Bytes>, String> {
         let script = self.script;
         let mut bound = None;
-        for (binding, new) in script.bindings.iter().zip(&self.bound) {
-            for (_, path) in binding.to.iter().filter(|(step, _)| *step == at) {
-                let Some(source) = script.conversation.said(binding.from_step) else { continue };
-                let Some(new) = new else {
-                    if self.edited {
-                        continue;
-                    }
-                    return Err(format!(
-                        "the binding from {} found no value",
-                        binding.from.label(&source.message.name)
-                    ));
-                };
-                let message = bound.as_ref().map_or(&said.message, |(message, _)| message);
-                let change =
-                    || rebind(&message.tree.get(path)?.value, &binding.read(&source.message, &source.bytes)?, new);
-                if let Some(change) = change() {
-                    let edit = Edit { step: at, path: path.clone(), change };
-                    bound = Some(edit::apply(&*script.codec, message, &[&edit]).map_err(|error| error.to_string())?);
+        for (nth, path) in carries {
+            let Some(binding) = script.bindings.get(*nth) else { continue };
+            let Some(source) = script.conversation.said(binding.from_step) else { continue };
+            let Some(new) = &self.bound[*nth] else {
+                if self.edited {
+                    continue;
                 }
+                return Err(format!("the binding from {} found no value", binding.from.label(&source.message.name)));
+            };
+            let message = bound.as_ref().map_or(message, |(message, _)| message);
+            let change = || rebind(&message.tree.get(path)?.value, &binding.read(&source.message, &source.bytes)?, new);
+            if let Some(change) = change() {
+                let edit = Edit { step: 0, path: path.clone(), change };
+                bound = Some(edit::apply(&*script.codec, message, &[&edit]).map_err(|error| error.to_string())?);
             }
         }
         Ok(bound.map(|(_, encoded)| encoded.bytes))

@@ -16,7 +16,7 @@ impl Exchange<'_> {
         let relayed = self.announce(message);
         let (message, mut bytes) =
             relayed.as_ref().map_or((message, bytes), |(message, bytes)| (message, bytes.clone()));
-        let edits: Vec<&Edit> = self.edits.iter().filter(|edit| Some(edit.step) == step).collect();
+        let edits: Vec<&Edit> = self.edits.iter().filter(|edit| step.is_some_and(|at| edit.rewrites(at))).collect();
         if let Some((at, recorded)) = step.and_then(|at| Some((at, script.conversation.said(at)?))) {
             self.slots[at] = Slot::Done;
             if script.drops(self.edits, at) {

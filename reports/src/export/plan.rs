@@ -8,6 +8,7 @@ use midfuzz_core::case::{Case, Change, Edit};
 use midfuzz_core::codec::{EditError, Framing, MAX_MESSAGE};
 use midfuzz_core::conversation::{Action, Said};
 use midfuzz_core::finding::Finding;
+use midfuzz_core::insert::MAX_TIMES;
 use midfuzz_core::outcome::{Happened, Transcript};
 use midfuzz_core::script::{Expected, Script, Sent, spell};
 use midfuzz_core::{Side, edit};
@@ -78,10 +79,10 @@ impl Planner<'_> {
         probe: bool,
     ) -> Result<Vec<Python>, String> {
         let conversation = &script.conversation;
-        let unwired = case.edits.iter().filter(|edit| !matches!(edit.change, Change::Wire { .. })).cloned().collect();
         let unmade = |error: EditError| format!("its edits cannot be made: {error}");
-        let rendered = script.render(&Case { edits: unwired, ..case.clone() }, &[]).map_err(unmade)?;
+        let rendered = script.render(&Case { edits: unwired(&case.edits), ..case.clone() }, &[]).map_err(unmade)?;
         let (mut steps, mut expected) = (Vec::new(), Vec::new());
+        let mut answers = transcript.map(|transcript| answers_to_inserts(transcript, conversation.target));
         for (at, step) in conversation.steps.iter().enumerate() {
             let channel = ("channel", step.channel.into());
             match &step.action {
@@ -92,7 +93,7 @@ impl Planner<'_> {
                     steps.push(Python::call("Open", [channel, port, ("udp", (*framing == Framing::Datagram).into())]));
                 }
                 Action::Say(_) if step.by == conversation.target => {
-                    expected = together(script, at);
+                    expected = together(script, case, at);
                     let sure = expected.iter().any(|at| comes(script, transcript, *at));
                     steps.push(self.expect(script, &expected, sure));
                     if probe && sure {
@@ -100,13 +101,32 @@ impl Planner<'_> {
                     }
                 }
                 Action::Say(_) => {
-                    let sent = rendered.iter().find(|sent| sent.step == at).ok_or("a message is missing")?;
+                    let sent = rendered.iter().find(|sent| (sent.step, sent.inserted) == (at, None));
+                    let sent = sent.ok_or("a message is missing")?;
                     steps.push(self.send(script, case, sent).map_err(unmade)?);
                 }
                 Action::Close if step.by == conversation.target => {}
                 Action::Close => steps.push(Python::call("Close", [channel])),
                 Action::Upgrade(_) => return Err("it goes over TLS, and this script speaks only TCP and UDP".into()),
                 _ => return Err("it has a kind of step that this script cannot play".into()),
+            }
+            for (nth, change) in script.asides(&case.edits, at) {
+                let channel = ("channel", step.channel.into());
+                match change {
+                    Change::Insert(insert) => {
+                        let sent = rendered.iter().find(|sent| sent.inserted == Some(nth));
+                        for _ in 0..insert.times.min(MAX_TIMES) {
+                            steps.push(self.send(script, case, sent.ok_or("a message is missing")?).map_err(unmade)?);
+                            let size = answers.as_mut().and_then(Iterator::next).unwrap_or_default();
+                            steps.push(self.expect_aside(script, step.channel, &insert.name, size));
+                        }
+                    }
+                    Change::Delay(millis) => {
+                        steps.push(Python::call("Pause", [channel, ("millis", (*millis as usize).into())]));
+                    }
+                    Change::Reset => steps.push(Python::call("Reset", [channel])),
+                    _ => steps.push(Python::call("Close", [channel])),
+                }
             }
         }
         steps.truncate(if probe { 1 } else { usize::MAX });
@@ -129,7 +149,8 @@ impl Planner<'_> {
         }))
     }
 
-    fn expect(&mut self, script: &Script, steps: &[usize], sure: bool) -> Python {
+    /// Where the values of bindings stand in the replies at these steps.
+    fn sources(&mut self, script: &Script, steps: &[usize]) -> Vec<Python> {
         let replies: Vec<&Said> = steps.iter().filter_map(|step| script.conversation.said(*step)).collect();
         let mut sources = Vec::new();
         for (number, binding) in script.bindings.iter().enumerate() {
@@ -139,6 +160,25 @@ impl Planner<'_> {
                 Err(why) => self.limits.push(format!("{why}, and sends the recorded value")),
             }
         }
+        sources
+    }
+
+    /// The replies to an inserted message, which came to `size` bytes when the case failed.
+    fn expect_aside(&mut self, script: &Script, channel: usize, name: &str, size: usize) -> Python {
+        let conversation = &script.conversation;
+        let answers_it = |at: &usize| conversation.request_of(*at).is_some_and(|said| *said.message.name == *name);
+        let like: Vec<usize> = conversation.replies().map(|(at, _)| at).filter(answers_it).collect();
+        let sources = if size > 0 { self.sources(script, &like) } else { Vec::new() };
+        let (name, sure) = (("name", "reply".into()), ("sure", (size > 0).into()));
+        Python::call(
+            "Expect",
+            [("channel", channel.into()), name, ("size", size.into()), sure, ("sources", sources.into())],
+        )
+    }
+
+    fn expect(&mut self, script: &Script, steps: &[usize], sure: bool) -> Python {
+        let replies: Vec<&Said> = steps.iter().filter_map(|step| script.conversation.said(*step)).collect();
+        let sources = self.sources(script, steps);
         let names: Vec<&str> = replies.iter().map(|said| &*said.message.name).collect();
         Python::call(
             "Expect",
@@ -155,7 +195,12 @@ impl Planner<'_> {
     fn send(&mut self, script: &Script, case: &Case, sent: &Sent) -> Result<Python, EditError> {
         let (mut slots, mut checks) = (Vec::new(), Vec::new());
         let mut data = sent.bytes.clone();
-        if script.bindings.iter().flat_map(|binding| &binding.to).any(|(step, _)| *step == sent.step) {
+        let edits = sent.edits(case);
+        let carries = match sent.inserted.map(|nth| &case.edits[nth].change) {
+            Some(Change::Insert(insert)) => insert.carries(script),
+            _ => script.carried_at(sent.step),
+        };
+        if !carries.is_empty() {
             let layout = edit::lay_out(&*script.codec, &sent.edited)?;
             let draft = Draft { codec: &*script.codec, message: &sent.edited, layout: &layout };
             for (number, binding) in script.bindings.iter().enumerate() {
@@ -163,9 +208,9 @@ impl Planner<'_> {
                 let Some(old) = source.and_then(|said| spell(&binding.read(&said.message, &said.bytes)?)) else {
                     continue;
                 };
-                for (_, path) in binding.to.iter().filter(|(step, _)| *step == sent.step) {
+                for (_, path) in carries.iter().filter(|(binding, _)| *binding == number) {
                     let found = draft.slots(number, path, &old, &mut self.limits);
-                    if found.is_empty() && case.edits.iter().any(|edit| keeps_part(edit, sent.step, path)) {
+                    if found.is_empty() && edits.iter().any(|edit| keeps_part(edit, path)) {
                         let label = path.label(&sent.original.name);
                         self.limits.push(format!("the case changes {label}, so it holds the recorded value, changed"));
                     }
@@ -179,7 +224,7 @@ impl Planner<'_> {
             data = layout.encoded.bytes.clone();
         }
         let mut splices = Vec::new();
-        for edit in case.edits.iter().filter(|edit| edit.step == sent.step) {
+        for edit in edits {
             let Change::Wire { at, remove, insert } = &edit.change else { continue };
             if insert.len() > MAX_MESSAGE {
                 return Err(EditError("the message is too large".into()));
@@ -201,16 +246,46 @@ impl Planner<'_> {
     }
 }
 
+/// The edits less those to encoded bytes, which the script makes itself, after its bindings.
+fn unwired(edits: &[Edit]) -> Vec<Edit> {
+    let mut edits = edits.to_vec();
+    for edit in &mut edits {
+        match &mut edit.change {
+            // Inserted messages are known by their places among the edits, so none is taken out.
+            Change::Wire { remove, insert, .. } => (*remove, *insert) = Default::default(),
+            Change::Insert(insert) => insert.edits = unwired(&insert.edits),
+            _ => {}
+        }
+    }
+    edits
+}
+
+/// For each inserted message in turn, how many bytes came in reply.
+fn answers_to_inserts(transcript: &Transcript, target: Side) -> std::vec::IntoIter<usize> {
+    let (mut sizes, mut asking) = (Vec::new(), false);
+    for entry in &transcript.entries {
+        let Happened::Said { bytes, step, edited, .. } = &entry.what else { continue };
+        if entry.by != target {
+            asking = *edited && step.is_none();
+            sizes.extend(asking.then_some(0));
+        } else if let Some(size) = sizes.last_mut().filter(|_| asking) {
+            *size += bytes.len();
+        }
+    }
+    sizes.into_iter()
+}
+
 /// Whether an edit builds on the value of a field, and does not just replace it.
-fn keeps_part(edit: &Edit, step: usize, path: &midfuzz_core::path::Path) -> bool {
+fn keeps_part(edit: &Edit, path: &midfuzz_core::path::Path) -> bool {
     let builds = matches!(edit.change, Change::Splice { .. } | Change::Skew(_) | Change::Nest { .. });
-    builds && edit.step == step && path.starts_with(&edit.path)
+    builds && path.starts_with(&edit.path)
 }
 
 /// The steps of the reply at `first`, and of those that follow it on its channel before anything is sent.
-fn together(script: &Script, first: usize) -> Vec<usize> {
+fn together(script: &Script, case: &Case, first: usize) -> Vec<usize> {
     let (steps, target) = (&script.conversation.steps, script.conversation.target);
-    let replies = (first..steps.len()).take_while(|at| steps[*at].by == target);
+    let follows = |at: usize| at == first || script.asides(&case.edits, at - 1).is_empty();
+    let replies = (first..steps.len()).take_while(|at| steps[*at].by == target && follows(*at));
     replies.filter(|at| steps[*at].channel == steps[first].channel && steps[*at].said().is_some()).collect()
 }
 

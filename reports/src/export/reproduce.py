@@ -16,11 +16,12 @@ import ipaddress
 import operator
 import re
 import socket
+import struct
 import sys
 import time
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 Span = tuple[int, int]
 
@@ -325,9 +326,21 @@ class Close(NamedTuple):
     channel: int
 
 
+class Reset(NamedTuple):
+    channel: int
+
+
+class Pause(NamedTuple):
+    channel: int
+    millis: int
+
+
+Step = Union[Open, Send, Expect, Close, Reset, Pause]
+
+
 class Case(NamedTuple):
     title: str
-    steps: Sequence[Open | Send | Expect | Close] = ()
+    steps: Sequence[Step] = ()
 
 
 class Plan(NamedTuple):
@@ -338,7 +351,7 @@ class Plan(NamedTuple):
     delay_millis: int = 0
     limits: Sequence[str] = ()
     cases: Sequence[Case] = ()
-    probe: Sequence[Open | Send | Expect | Close] = ()
+    probe: Sequence[Step] = ()
 
 
 class Player:
@@ -353,7 +366,7 @@ class Player:
         self.heard = False
         self.refused = False
 
-    def play(self, steps: Sequence[Open | Send | Expect | Close]) -> None:
+    def play(self, steps: Sequence[Step]) -> None:
         for step in steps:
             try:
                 self.step(step)
@@ -374,7 +387,7 @@ class Player:
         connected = any(connection.type == socket.SOCK_STREAM for connection in self.sockets.values())
         return self.refused and not (connected or self.heard or self.sent > 1)
 
-    def step(self, step: Open | Send | Expect | Close) -> None:
+    def step(self, step: Step) -> None:
         if isinstance(step, Open):
             self.sockets[step.channel] = self.connect(self.ports[step.endpoint], step.udp)
             return
@@ -396,6 +409,11 @@ class Player:
                     self.missing[source.binding] = source.label
                 elif value != source.recorded:
                     self.values[source.binding] = value
+        elif isinstance(step, Pause):
+            time.sleep(step.millis / 1000)
+        elif isinstance(step, Reset):
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.sockets.pop(step.channel).close()
         elif connection.type == socket.SOCK_STREAM:
             connection.shutdown(socket.SHUT_WR)
 

@@ -84,7 +84,7 @@ pub(crate) fn changed(
 ) -> Result<Vec<Changed>, EditError> {
     let rendered = script.render(case, differences)?;
     let compare = |sent: &Sent| {
-        let edits: Vec<&Edit> = case.edits.iter().filter(|edit| edit.step == sent.step).collect();
+        let edits = sent.edits(case);
         let (fields, [original, edited]) =
             by_field(script, sent, &edits).unwrap_or_else(|| (Vec::new(), by_byte(sent)));
         Changed {
@@ -94,7 +94,7 @@ pub(crate) fn changed(
             sent: dump(&sent.bytes, &edited, width),
         }
     };
-    let edited = rendered.iter().filter(|sent| case.edits.iter().any(|edit| edit.step == sent.step));
+    let edited = rendered.iter().filter(|sent| !sent.edits(case).is_empty());
     Ok(edited.take(MAX_MESSAGES).map(compare).collect())
 }
 

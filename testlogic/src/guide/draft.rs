@@ -34,7 +34,7 @@ impl Draft {
     pub(super) fn open(plan: &Plan, scope: &Scope, script: &Script, case: Arc<Case>, steps: &[usize]) -> Draft {
         let sheet = |&step: &usize| {
             let mut said = script.conversation.said(step).filter(|_| !script.drops(&case.edits, step))?.clone();
-            let edits: Vec<&Edit> = case.edits.iter().filter(|edit| edit.step == step).collect();
+            let edits: Vec<&Edit> = case.edits.iter().filter(|edit| edit.rewrites(step)).collect();
             let (message, encoded) = edit::apply(&*script.codec, &said.message, &edits).ok()?;
             said.message = message;
             let openings = plan.openings(scope, &said);
@@ -54,7 +54,7 @@ pub(super) fn stack(edits: &[Edit], more: Vec<Edit>) -> Option<Vec<Edit>> {
         // Before an edit that reshapes the message, the same path may have named another node.
         let since = all.iter().rposition(|old| old.step == edit.step && !in_place(&old.change)).map_or(0, |at| at + 1);
         if sets(&edit.change) {
-            all.extract_if(since.., |old| old.step == edit.step && old.path == edit.path).for_each(drop);
+            all.extract_if(since.., |old| old.rewrites(edit.step) && old.path == edit.path).for_each(drop);
         }
         if all.iter().any(|old| old.step == edit.step && old.path.starts_with(&edit.path) && leads_out(old)) {
             return None;
