@@ -1,4 +1,4 @@
-//! What the exchange needs of a format: parse, encode, and build the parts that a message lacks.
+//! What the exchange needs of a format: parse, encode, build the parts that a message lacks, and generate.
 
 use crate::path::Path;
 use crate::tree::{Message, Value};
@@ -52,6 +52,34 @@ pub trait Codec: Send + Sync {
     /// child, and a repeat gains a last item, whose first choice takes `branch` if one is given. Earlier fields that
     /// select the content are set to agree, and so is the message's name.
     fn build(&self, message: &mut Message, path: &Path, branch: Option<&str>) -> Result<(), EditError>;
+
+    /// The names that are worth asking `generate` for. Not each can be made by each side, or at each point.
+    fn names(&self) -> Vec<Name> {
+        Vec::new()
+    }
+
+    /// A message that `from` could send on a channel with these variables, as parsing gives it. The same arguments give
+    /// the same message.
+    fn generate(&self, _variables: &Variables, _from: Side, _wish: &Wish) -> Result<Message, EditError> {
+        Err(EditError("this format generates no messages".into()))
+    }
+
+    /// New bytes for the node at `path`, with which the message still fits. The wish's name is not used.
+    fn vary(&self, _message: &Message, _path: &Path, _wish: &Wish) -> Option<Bytes> {
+        None
+    }
+}
+
+/// What to generate. The default is the least message of any name.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wish<'a> {
+    /// In any letter case.
+    pub name: Option<&'a str>,
+    pub seed: u64,
+    /// About how many fields it may have before optionals and items stop being added. With 0, it has the least content.
+    pub fields: usize,
+    /// Whether it may be one that the format marks destructive.
+    pub destructive: bool,
 }
 
 /// A codec's notes on a message that is not yet whole. It empties them once the answer is not `More`.

@@ -7,6 +7,7 @@ pub mod chart;
 pub mod codec;
 pub mod conversation;
 pub mod coverage;
+pub mod dice;
 pub mod edit;
 pub mod exchange;
 pub mod field;

@@ -1,5 +1,7 @@
 //! `midfuzz format`: the built-in formats, the MFDL of any format, imported or not, and MFDL's schema.
 
+mod generate;
+
 use crate::failure::{Failure, warn};
 use midfuzz_core::text::inert;
 use midfuzz_formats::{Format, LoadError, SCHEMA, builtins};
@@ -30,29 +32,32 @@ enum Action {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
+    /// Make valid messages of a format
+    Generate(generate::Args),
     /// Print the XML Schema of MFDL, for editors
     Schema,
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
-    let text = text(&args.action)?;
-    match &args.action {
-        Action::Import { output: Some(file), .. } => std::fs::write(file, text)
-            .map_err(|error| Failure::Start(format!("cannot write {}: {error}", file.display())))?,
-        _ => written(io::stdout().write_all(text.as_bytes()))?,
+    let print = |text: &str| written(io::stdout().write_all(text.as_bytes()));
+    match args.action {
+        Action::List => print(&list())?,
+        Action::Show { name } | Action::Import { file: name, output: None } => print(&source(&name)?)?,
+        Action::Import { file, output: Some(output) } => std::fs::write(&output, source(&file)?)
+            .map_err(|error| Failure::Start(format!("cannot write {}: {error}", output.display())))?,
+        Action::Generate(args) => generate::run(args)?,
+        Action::Schema => print(SCHEMA)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn text(action: &Action) -> Result<String, Failure> {
-    Ok(match action {
-        Action::List => {
-            let width = builtins().iter().map(|builtin| builtin.name.len()).max().unwrap_or(0);
-            builtins().iter().map(|builtin| format!("{:width$}  {}\n", builtin.name, builtin.summary)).collect()
-        }
-        Action::Show { name } | Action::Import { file: name, .. } => inert(&load(name)?.bundle().files[0].1),
-        Action::Schema => SCHEMA.to_owned(),
-    })
+fn list() -> String {
+    let width = builtins().iter().map(|builtin| builtin.name.len()).max().unwrap_or(0);
+    builtins().iter().map(|builtin| format!("{:width$}  {}\n", builtin.name, builtin.summary)).collect()
+}
+
+fn source(spec: &str) -> Result<String, Failure> {
+    Ok(inert(&load(spec)?.bundle().files[0].1))
 }
 
 /// A format named on the command line.
@@ -81,18 +86,18 @@ mod tests {
 
     #[test]
     fn each_listed_format_is_shown_as_a_file_that_loads() {
-        let (folder, list) = (tempfile::tempdir().unwrap(), text(&Action::List).unwrap());
+        let (folder, list) = (tempfile::tempdir().unwrap(), list());
         assert_eq!(list.lines().count(), builtins().len());
         for name in list.lines().filter_map(|line| line.split(' ').next()) {
             let copy = folder.path().join("copy.mfdl");
-            std::fs::write(&copy, text(&Action::Show { name: name.into() }).unwrap()).unwrap();
+            std::fs::write(&copy, source(name).unwrap()).unwrap();
             assert_eq!(load(copy.to_str().unwrap()).unwrap().name(), name);
         }
     }
 
     #[test]
     fn an_unknown_format_is_bad_usage_with_a_suggestion() {
-        let failure = text(&Action::Show { name: "mqqt".into() }).unwrap_err();
+        let failure = source("mqqt").unwrap_err();
         assert!(matches!(failure, Failure::Usage(message) if message.contains("did you mean `mqtt`?")));
     }
 }

@@ -1,6 +1,6 @@
 //! One codec for a conversation with hooks: each channel's messages go to the format that is theirs.
 
-use midfuzz_core::codec::{Codec, EditError, Encoded, Framing, Layout, Parsed, Progress, Variables};
+use midfuzz_core::codec::{Codec, EditError, Encoded, Framing, Layout, Parsed, Progress, Variables, Wish};
 use midfuzz_core::conversation::hook_name;
 use midfuzz_core::path::Path;
 use midfuzz_core::tree::Message;
@@ -81,5 +81,20 @@ impl Codec for Joined {
 
     fn build(&self, message: &mut Message, path: &Path, branch: Option<&str>) -> Result<(), EditError> {
         self.format_of(message).build(message, path, branch)
+    }
+
+    fn names(&self) -> Vec<Name> {
+        self.network.names()
+    }
+
+    fn generate(&self, variables: &Variables, from: Side, wish: &Wish) -> Result<Message, EditError> {
+        if variables.is_for_hooks() {
+            return Err(EditError("the program alone decides which hook comes next".into()));
+        }
+        self.network.generate(variables, from, wish)
+    }
+
+    fn vary(&self, message: &Message, path: &Path, wish: &Wish) -> Option<Bytes> {
+        self.format_of(message).vary(message, path, wish)
     }
 }

@@ -1,11 +1,13 @@
-//! Making the least valid content for a node, and setting the fields that select it.
+//! Making the least valid content for a node, and setting the fields that select it. With dice, `draw` decides
+//! whatever the format leaves open.
 
+use super::draw::Draw;
 use super::program::{Op, Program};
 use super::scope::Scope;
 use super::term::{self, Facts, Stop, Term};
 use super::{MAX_DEPTH, message_name, number};
 use midfuzz_core::Name;
-use midfuzz_core::codec::{EditError, MAX_MESSAGE};
+use midfuzz_core::codec::{EditError, MAX_MESSAGE, Variables};
 use midfuzz_core::field::{Role, Shape};
 use midfuzz_core::format::{ElementId, Expr, Kind, When};
 use midfuzz_core::path::{Path, Segment};
@@ -21,7 +23,7 @@ const MAX_GUESSES: usize = 1 << 17;
 
 /// Values to try in place of those that some fields have.
 type Guesses = [(ElementId, Value)];
-type Built<T> = Result<T, String>;
+pub(super) type Built<T> = Result<T, String>;
 
 pub(super) fn build(
     program: &Program,
@@ -29,19 +31,14 @@ pub(super) fn build(
     path: &Path,
     branch: Option<&str>,
 ) -> Result<(), EditError> {
-    let scope = Scope::new(program, message.variables.clone(), message.from);
-    let mut builder = Builder { scope, branch, offered: Vec::new(), changed: Vec::new(), made: 0, depth: 0 };
+    let mut builder = Builder::new(Scope::new(program, message.variables.clone(), message.from), None);
+    builder.branch = branch;
     let label = |why| EditError(format!("{} cannot be built: {why}", path.label(&message.name)));
-    let mut tree = builder.descend(&message.tree, &path.0).map_err(label)?;
+    let tree = builder.descend(&message.tree, &path.0).map_err(label)?;
     if let Some(branch) = builder.branch {
         return Err(label(format!("it has no branch `{branch}`; {}", suggest(branch, builder.offered))));
     }
-    let mut agreed = 0;
-    while agreed < builder.changed.len() {
-        agreed = builder.changed.len();
-        builder.scope.variables = message.variables.clone();
-        tree = builder.agree(&tree).map_err(label)?;
-    }
+    let tree = builder.settle(tree, &message.variables).map_err(label)?;
     let (mut name, mut destructive) = (None, false);
     survey(program, &tree, &mut name, &mut destructive);
     (message.name, message.destructive) = (name.unwrap_or_else(|| tree.name().clone()), destructive);
@@ -59,20 +56,21 @@ fn survey(program: &Program, node: &Node, name: &mut Option<Name>, destructive: 
     }
 }
 
-struct Builder<'p> {
-    scope: Scope<'p>,
+pub(super) struct Builder<'p> {
+    pub(super) scope: Scope<'p>,
+    pub(super) draw: Option<Draw<'p>>,
     /// The branch that was asked for, until a choice takes it, and the others that were met.
     branch: Option<&'p str>,
     offered: Vec<&'p str>,
     /// The fields that were set to select something.
     changed: Vec<ElementId>,
     /// How many nodes have been made or dropped.
-    made: usize,
-    depth: usize,
+    pub(super) made: usize,
+    pub(super) depth: usize,
 }
 
 /// The scope, as if some elements had other values.
-struct Sight<'a, 'p>(&'a Scope<'p>, &'a Op, &'a Guesses);
+pub(super) struct Sight<'a, 'p>(pub(super) &'a Scope<'p>, pub(super) &'a Op, pub(super) &'a Guesses);
 
 impl Facts for Sight<'_, '_> {
     fn fact(&self, term: &Term) -> Result<Value, Stop> {
@@ -86,19 +84,34 @@ impl Facts for Sight<'_, '_> {
 }
 
 impl<'p> Builder<'p> {
+    pub(super) fn new(scope: Scope<'p>, draw: Option<Draw<'p>>) -> Builder<'p> {
+        Builder { scope, draw, branch: None, offered: Vec::new(), changed: Vec::new(), made: 0, depth: 0 }
+    }
+
+    /// The tree, once all in it agrees with the fields that were set.
+    pub(super) fn settle(&mut self, mut tree: Node, variables: &Variables) -> Built<Node> {
+        let mut agreed = 0;
+        while agreed < self.changed.len() {
+            agreed = self.changed.len();
+            self.scope.variables = variables.clone();
+            tree = self.agree(&tree)?;
+        }
+        Ok(tree)
+    }
+
     fn op(&self, node: &Node) -> Built<&'p Op> {
         self.scope.program.of(node).ok_or_else(|| format!("`{}` is not of this format", node.name()))
     }
 
-    fn value(&self, op: &Op, term: &Option<Term>) -> Option<Value> {
+    pub(super) fn value(&self, op: &Op, term: &Option<Term>) -> Option<Value> {
         Sight(&self.scope, op, &[]).value(term.as_ref()?).ok()
     }
 
-    fn truth(&self, op: &Op, test: &Option<Term>) -> Option<bool> {
+    pub(super) fn truth(&self, op: &Op, test: &Option<Term>) -> Option<bool> {
         self.value(op, test).map(|value| value != Value::Int(0))
     }
 
-    fn amount(&self, op: &Op, term: &Option<Term>) -> Option<usize> {
+    pub(super) fn amount(&self, op: &Op, term: &Option<Term>) -> Option<usize> {
         let Value::Int(amount) = self.value(op, term)? else { return None };
         Some(amount.clamp(0, MAX_MESSAGE as i128) as usize)
     }
@@ -110,7 +123,7 @@ impl<'p> Builder<'p> {
         Ok(Node::built(op.field.clone(), Value::Children(Arc::new(self.scope.close(mark)))))
     }
 
-    fn descend(&mut self, node: &Node, path: &[Segment]) -> Built<Node> {
+    pub(super) fn descend(&mut self, node: &Node, path: &[Segment]) -> Built<Node> {
         let (op, old) = (self.op(node)?, node.children());
         let Some((next, below)) = path.split_first() else { return self.renew(op, old) };
         let at = node.position(next).ok_or("it is not in the message")?;
@@ -125,6 +138,7 @@ impl<'p> Builder<'p> {
 
     fn renew(&mut self, op: &'p Op, old: &[Node]) -> Built<Node> {
         match &op.element.kind {
+            _ if self.draw.is_some() => self.fresh(op),
             Kind::Optional { .. } if !self.require(op, &op.term, true) => Err("its test cannot be made to hold".into()),
             Kind::Optional { .. } => self.container(op, |builder| builder.fields(op)),
             Kind::Repeat(_) if op.term.is_some() && op.count_field.is_none() && !self.count_is_derived(op) => {
@@ -161,9 +175,7 @@ impl<'p> Builder<'p> {
 
     fn field(&mut self, op: &'p Op) -> Built<()> {
         match &op.element.kind {
-            _ if op.condition.is_some() && self.truth(op, &op.condition) != Some(true) => {
-                self.scope.bindings.bind(op, None)
-            }
+            _ if op.condition.is_some() && !self.is_there(op, &op.condition) => self.scope.bindings.bind(op, None),
             Kind::Set { variable, .. } => {
                 self.value(op, &op.term).into_iter().for_each(|it| self.scope.variables.set(variable, it))
             }
@@ -177,19 +189,21 @@ impl<'p> Builder<'p> {
         Ok(())
     }
 
-    fn fresh(&mut self, op: &'p Op) -> Built<Node> {
+    pub(super) fn fresh(&mut self, op: &'p Op) -> Built<Node> {
         (self.made, self.depth) = (self.made + 1, self.depth + 1);
         if self.made > MAX_BUILT || self.depth > MAX_DEPTH {
             return Err(format!("the least content has more than {MAX_BUILT} fields or {MAX_DEPTH} levels"));
         }
+        self.enter(op);
         let node = match &op.element.kind {
             Kind::Struct(_) | Kind::Transform { .. } => self.container(op, |builder| builder.fields(op))?,
             Kind::Optional { .. } => {
-                let filled = self.truth(op, &op.term) == Some(true);
+                let filled = self.is_there(op, &op.term);
                 self.container(op, |builder| if filled { builder.fields(op) } else { Ok(()) })?
             }
             Kind::Repeat(_) => {
-                let count = self.amount(op, &op.term).unwrap_or(op.last.is_some().into());
+                let least = self.amount(op, &op.term).unwrap_or(op.last.is_some().into());
+                let count = self.draw_count(op, least).unwrap_or(least);
                 self.container(op, |builder| (0..count).try_for_each(|nth| builder.item(op, nth + 1 == count)))?
             }
             Kind::Choice { inline, .. } => {
@@ -197,13 +211,13 @@ impl<'p> Builder<'p> {
                 let branch = self.fresh(branch)?;
                 if *inline { branch } else { Node::built(op.field.clone(), Value::Children(Arc::new(vec![branch]))) }
             }
-            _ => Node::built(op.field.clone(), self.least(op)),
+            _ => Node::built(op.field.clone(), self.draw_value(op).unwrap_or_else(|| self.least(op))),
         };
         self.depth -= 1;
         Ok(node)
     }
 
-    fn least(&self, op: &Op) -> Value {
+    pub(super) fn least(&self, op: &Op) -> Value {
         let size = self.amount(op, &op.size).unwrap_or(0);
         let stated = op.element.constant.clone().or_else(|| self.value(op, &op.default));
         match (&op.element.kind, stated) {
@@ -238,12 +252,15 @@ impl<'p> Builder<'p> {
         self.offered.extend(branches.iter().map(|branch| &*branch.field.name));
         if let Some(asked) = self.branch.take_if(|asked| branches.iter().any(|branch| &*branch.field.name == *asked)) {
             branches.retain(|branch| &*branch.field.name == asked);
+        } else if let Some(drawn) = self.draw_branches(op) {
+            branches = drawn;
         } else if let Some(branch) =
             self.selected(op, None, &[]).filter(|it| self.depth < FREE_DEPTH && !it.element.destructive)
         {
             return Ok(branch);
+        } else {
+            branches.sort_by_key(|branch| (branch.element.destructive, branch.height));
         }
-        branches.sort_by_key(|branch| (branch.element.destructive, branch.height));
         let name = &branches[0].field.name;
         let mut select = |branch: &&'p Op| {
             let taken = |builder: &Self, guesses: &[_]| {

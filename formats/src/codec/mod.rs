@@ -1,9 +1,11 @@
-//! The interpreter of the format model: it parses, encodes and builds. It knows no protocol and no syntax.
+//! The interpreter of the format model: it parses, encodes, builds and generates. It knows no protocol and no syntax.
 
 mod build;
 mod checksum;
 mod container;
 mod derive;
+mod draw;
+mod generate;
 mod leaf;
 pub(crate) mod number;
 mod outline;
@@ -22,7 +24,7 @@ mod write;
 pub(crate) use program::Program;
 
 use crate::Format;
-use midfuzz_core::codec::{Codec, EditError, Encoded, Framing, Layout, Parsed, Progress, Variables};
+use midfuzz_core::codec::{Codec, EditError, Encoded, Framing, Layout, Parsed, Progress, Variables, Wish};
 use midfuzz_core::field::Shape;
 use midfuzz_core::format::ElementId;
 use midfuzz_core::path::Path;
@@ -105,5 +107,17 @@ impl Codec for Format {
 
     fn build(&self, message: &mut Message, path: &Path, branch: Option<&str>) -> Result<(), EditError> {
         build::build(&self.program, message, path, branch)
+    }
+
+    fn names(&self) -> Vec<Name> {
+        generate::names(&self.program)
+    }
+
+    fn generate(&self, variables: &Variables, from: Side, wish: &Wish) -> Result<Message, EditError> {
+        generate::generate(&self.program, variables, from, wish)
+    }
+
+    fn vary(&self, message: &Message, path: &Path, wish: &Wish) -> Option<Bytes> {
+        generate::vary(&self.program, message, path, wish)
     }
 }

@@ -9,7 +9,7 @@ use std::collections::HashSet;
 
 impl Program {
     /// Each element that a message can hold.
-    fn reachable(&self) -> Vec<&Op> {
+    pub(super) fn reachable(&self) -> Vec<&Op> {
         let (mut found, mut seen, mut next) = (vec![&self.ops[self.root]], vec![false; self.groups.len()], 0);
         while let Some(&op) = found.get(next) {
             next += 1;
@@ -50,7 +50,7 @@ impl Program {
     }
 
     /// Whether `root` is sure to hold an element that names the message, so that its own name never stands in.
-    fn is_always_named(&self, root: &Op) -> bool {
+    pub(super) fn is_always_named(&self, root: &Op) -> bool {
         let (mut certain, mut entered) = (vec![root], HashSet::new());
         while let Some(op) = certain.pop() {
             if op.element.names_message {

@@ -1,10 +1,12 @@
 //! Regular expressions run a byte at a time, so that a match can say that it needs more input.
 
+use midfuzz_core::dice::Dice;
 use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::nfa::thompson;
 use regex_automata::util::{primitives::StateID, start, syntax};
 use regex_automata::{Anchored, MatchKind};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::OnceLock;
 
 const MAX_AUTOMATON: usize = 4 << 20;
 
@@ -16,6 +18,8 @@ pub(crate) struct Pattern {
     settled: HashSet<StateID>,
     /// A shortest match, of letters and digits where it can be.
     pub(crate) shortest: Vec<u8>,
+    /// For each state that leads to a match, the first byte of a shortest way there. `None` at a match.
+    ways: OnceLock<HashMap<StateID, Option<u8>>>,
 }
 
 pub(crate) struct Scan {
@@ -47,9 +51,7 @@ impl Pattern {
             .build(source)
             .map_err(|error| cause(&error))?;
         let start = dfa.start_state(&start::Config::new().anchored(Anchored::Yes)).map_err(|error| cause(&error))?;
-        let mut classes = HashSet::new();
-        let liked = (b'a'..=b'z').chain(b'0'..=b'9').chain(b'!'..=b'~').chain(0..=255);
-        let bytes: Vec<u8> = liked.filter(|&byte| classes.insert(dfa.byte_classes().get(byte))).collect();
+        let bytes = one_of_each_class(&dfa);
 
         // Each state, with the index of the one before it and the byte between them.
         let (mut states, mut seen, mut at) = (vec![(start, 0, 0)], HashSet::from([start]), 0);
@@ -74,7 +76,53 @@ impl Pattern {
             at = states[at].1;
         }
         shortest.reverse();
-        Ok(Pattern { source: source.into(), dfa, start, settled, shortest })
+        Ok(Pattern { source: source.into(), dfa, start, settled, shortest, ways: OnceLock::new() })
+    }
+
+    fn find_ways(&self) -> HashMap<StateID, Option<u8>> {
+        let (bytes, mut states, mut at) = (one_of_each_class(&self.dfa), vec![self.start], 0);
+        let mut entries: HashMap<StateID, Vec<(StateID, u8)>> = HashMap::from([(self.start, Vec::new())]);
+        while let Some(&state) = states.get(at) {
+            for &byte in &bytes {
+                let next = self.dfa.next_state(state, byte);
+                entries.entry(next).or_insert_with(|| (states.push(next), Vec::new()).1).push((state, byte));
+            }
+            at += 1;
+        }
+        states.retain(|&state| self.dfa.is_match_state(self.dfa.next_eoi_state(state)));
+        let (mut ways, mut at): (HashMap<_, _>, _) = (states.iter().map(|&state| (state, None)).collect(), 0);
+        while let Some(state) = states.get(at) {
+            for &(before, byte) in &entries[state] {
+                ways.entry(before).or_insert_with(|| (states.push(before), Some(byte)).1);
+            }
+            at += 1;
+        }
+        ways
+    }
+
+    /// A random match, of `size` bytes if the pattern lets it be. It prefers letters and digits, then other visible signs.
+    pub(crate) fn sample(&self, dice: &mut Dice, size: usize) -> Vec<u8> {
+        let (ways, mut state, mut sample) = (self.ways.get_or_init(|| self.find_ways()), self.start, Vec::new());
+        while sample.len() < size {
+            let open: Vec<u8> =
+                (0..=255).filter(|&byte| ways.contains_key(&self.dfa.next_state(state, byte))).collect();
+            // Where nearly any byte will do, the pattern says where the field ends and not what belongs in it.
+            let bold = open.len() < 128 && dice.one_in(4);
+            let rank =
+                |byte: &u8| u8::from(!byte.is_ascii_graphic()) + u8::from(!bold && !byte.is_ascii_alphanumeric());
+            let best = open.iter().map(rank).min();
+            let Some(&byte) = dice.pick(&open.iter().filter(|it| Some(rank(it)) == best).collect::<Vec<_>>()).copied()
+            else {
+                break;
+            };
+            sample.push(byte);
+            state = self.dfa.next_state(state, byte);
+        }
+        while let Some(&Some(byte)) = ways.get(&state) {
+            sample.push(byte);
+            state = self.dfa.next_state(state, byte);
+        }
+        sample
     }
 
     /// Whether `input` starts with a match. `None` if it does not, and more bytes could change that.
@@ -105,6 +153,13 @@ impl Pattern {
         let matched = if self.dfa.is_match_state(self.dfa.next_eoi_state(state)) { Some(input.len()) } else { told };
         Scan { matched, read: input.len(), open: !self.settled.contains(&state), state, told }
     }
+}
+
+/// Bytes that between them lead wherever any byte does, letters and digits first.
+fn one_of_each_class(dfa: &dense::DFA<Vec<u32>>) -> Vec<u8> {
+    let mut classes = HashSet::new();
+    let liked = (b'a'..=b'z').chain(b'0'..=b'9').chain(b'!'..=b'~').chain(0..=255);
+    liked.filter(|&byte| classes.insert(dfa.byte_classes().get(byte))).collect()
 }
 
 /// The last line of the deepest cause, which is where the reason is.

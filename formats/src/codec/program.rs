@@ -1,6 +1,7 @@
 //! A model made ready to run: names resolved, patterns compiled, and each field's role and shape worked out.
 
 use super::checksum::Summer;
+use super::draw::Hint;
 use super::pattern::Pattern;
 use super::resolve::{Names, Reference, Resolver, Sight, check_word};
 use super::term::{self, Facts, Given, Term};
@@ -10,7 +11,7 @@ use midfuzz_core::format::{Derive, Element, ElementId, Expr, Extent, Kind, Model
 use midfuzz_core::tree::{Node, Value};
 use midfuzz_core::{Bytes, Name};
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) struct Program {
     pub(crate) ops: Vec<Op>,
@@ -23,6 +24,8 @@ pub(crate) struct Program {
     pub(crate) chained: bool,
     /// Some formula names a variable, so writing has to follow each `<set>`.
     pub(crate) replays: bool,
+    /// For each element. Only generation needs them.
+    pub(super) hints: OnceLock<Vec<Hint>>,
 }
 
 /// An element, and what was worked out about it.
@@ -114,7 +117,8 @@ impl Program {
         let (groups, variables) = (model.groups.clone(), model.variables.clone());
         let names_variable = |term: &Term| term::any(term, &mut |part| matches!(part, Expr::Variable(_)));
         let replays = ops.iter().any(|op| op.element.derive.is_some() && op.term.as_ref().is_some_and(names_variable));
-        let mut program = Program { replays, ops, groups, root: model.root, variables, symbols, chained };
+        let hints = OnceLock::new();
+        let mut program = Program { hints, replays, ops, groups, root: model.root, variables, symbols, chained };
         program.measure()?;
         program.find_starts();
         program.find_skippable();
@@ -306,7 +310,7 @@ fn op(
 }
 
 /// The elements whose values a term reads, `but` for one reference.
-fn fields(op: &Op, term: &Option<Term>, but: Option<usize>) -> Vec<ElementId> {
+pub(super) fn fields(op: &Op, term: &Option<Term>, but: Option<usize>) -> Vec<ElementId> {
     let mut found = Vec::new();
     if let Some(term) = term {
         term::visit(term, &mut |part| match part {

@@ -7,6 +7,7 @@ mod builtin;
 mod commands;
 mod deriving;
 mod documents;
+mod generating;
 mod loading;
 mod parsing;
 mod properties;
