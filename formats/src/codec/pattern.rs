@@ -103,24 +103,21 @@ impl Pattern {
     /// A random match, of `size` bytes if the pattern lets it be. It prefers letters and digits, then other visible signs.
     pub(crate) fn sample(&self, dice: &mut Dice, size: usize) -> Vec<u8> {
         let (ways, mut state, mut sample) = (self.ways.get_or_init(|| self.find_ways()), self.start, Vec::new());
-        while sample.len() < size {
-            let open: Vec<u8> =
-                (0..=255).filter(|&byte| ways.contains_key(&self.dfa.next_state(state, byte))).collect();
+        loop {
+            let next = |byte: u8| self.dfa.next_state(state, byte);
+            let open: Vec<u8> = match ways.get(&state) {
+                _ if sample.len() < size => (0..=255).filter(|&byte| ways.contains_key(&next(byte))).collect(),
+                Some(&Some(way)) => (0..=255).filter(|&byte| next(byte) == next(way)).collect(),
+                _ => Vec::new(),
+            };
             // Where nearly any byte will do, the pattern says where the field ends and not what belongs in it.
             let bold = open.len() < 128 && dice.one_in(4);
             let rank =
                 |byte: &u8| u8::from(!byte.is_ascii_graphic()) + u8::from(!bold && !byte.is_ascii_alphanumeric());
-            let best = open.iter().map(rank).min();
-            let Some(&byte) = dice.pick(&open.iter().filter(|it| Some(rank(it)) == best).collect::<Vec<_>>()).copied()
-            else {
-                break;
-            };
-            sample.push(byte);
-            state = self.dfa.next_state(state, byte);
-        }
-        while let Some(&Some(byte)) = ways.get(&state) {
-            sample.push(byte);
-            state = self.dfa.next_state(state, byte);
+            let Some(best) = open.iter().map(rank).min() else { break };
+            let liked: Vec<u8> = open.into_iter().filter(|byte| rank(byte) == best).collect();
+            sample.push(liked[dice.below(liked.len())]);
+            state = next(sample[sample.len() - 1]);
         }
         sample
     }
