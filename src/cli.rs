@@ -1,6 +1,6 @@
 //! The command line's verbs.
 
-use crate::commands::{check, demo, format, hook, init, parse, record, regress, replay, report, run};
+use crate::commands::{chart, check, demo, format, hook, init, parse, record, regress, replay, report, run};
 use crate::failure::Failure;
 use std::process::ExitCode;
 
@@ -38,6 +38,8 @@ enum Verb {
     Parse(parse::Args),
     /// List and show formats
     Format(format::Args),
+    /// Import, try and check statecharts
+    Chart(chart::Args),
     /// Put hooks into a C or C++ program, and read their format
     Hook(hook::Args),
     #[command(hide = true)]
@@ -65,6 +67,7 @@ impl Cli {
             Verb::Report(args) => report::run(args),
             Verb::Parse(args) => parse::run(args),
             Verb::Format(args) => format::run(args),
+            Verb::Chart(args) => chart::run(args),
             Verb::Hook(args) => hook::run(args),
             Verb::Worker => Ok(crate::worker::serve()),
             Verb::DemoDaemon { port, mended } => crate::demo::daemon(port, mended),

@@ -42,8 +42,8 @@ pub enum Action {
 pub struct Said {
     pub message: Message,
     pub bytes: Bytes,
-    /// The chart's active states before the message. With no chart, one that names the place in the recorded order:
-    /// `start`, or `after NAME` for the last message sent to the target on the channel.
+    /// The chart's active states before the message, outermost first. With no chart, one that names the place in the
+    /// recorded order: `start`, or `after NAME` for the last message sent to the target on the channel.
     pub states: Vec<Name>,
     /// False if the chart has no transition for the message here.
     pub charted: bool,
@@ -112,7 +112,8 @@ impl Conversation {
         if let Traffic::Open { endpoint, framing } = event.what
             && channel == lanes.len()
         {
-            let (framer, tracker) = (Framer::new(codec, framing, endpoint), chart.map(Chart::track));
+            let (framer, tracker) =
+                (Framer::new(codec, framing, endpoint), chart.map(|chart| chart.track_from(micros)));
             lanes.push(Lane { framer, tracker, place: "start".into(), closed: Vec::new() });
             self.steps.push(Step { micros, channel, by, action: Action::Open { endpoint, framing } });
         }
@@ -149,7 +150,8 @@ impl Conversation {
     fn say(&mut self, lane: &mut Lane, micros: u64, channel: usize, framed: Vec<Framed>) {
         for Framed { message, bytes, unfit, open_ended, variables_after } in framed {
             let by = message.from;
-            let states = lane.tracker.as_ref().map_or_else(|| vec![lane.place.clone()], |tracker| tracker.active());
+            lane.tracker.iter_mut().for_each(|tracker| tracker.clock(micros));
+            let states = lane.tracker.as_ref().map_or_else(|| vec![lane.place.clone()], |tracker| tracker.within());
             let charted = lane.tracker.as_mut().is_none_or(|tracker| tracker.follow(&message));
             if by != self.target {
                 lane.place = format!("after {}", message.name).into();

@@ -1,5 +1,6 @@
 //! The commands, one a file: each has its `Args` and its `run`.
 
+pub(crate) mod chart;
 pub(crate) mod check;
 pub(crate) mod demo;
 pub(crate) mod format;

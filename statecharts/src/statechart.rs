@@ -1,10 +1,14 @@
-//! A loaded chart: where it came from, and its model, indexed for tracking.
+//! A loaded chart: where it came from, its machines as written, and the first of them made ready to run.
 
+use crate::link::link;
+use crate::machine::{Machine, Step};
+use crate::source::Source;
 use crate::tracker::Position;
-use crate::yaml::{self, Source};
+use crate::{fields, yaml};
 use midfuzz_core::Name;
-use midfuzz_core::chart::{Chart, Model, StateKind, Tracker};
+use midfuzz_core::chart::{Chart, Model, Tracker};
 use midfuzz_core::text::{SourceError, suggest};
+use midfuzz_core::tree::Message;
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
@@ -22,15 +26,16 @@ const BUILTIN: [(&str, &str); 10] = [
     ("websocket", include_str!("../builtin/websocket.yaml")),
 ];
 
-const MAX_FILE: usize = 4 << 20;
+const MAX_FILE: usize = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Statechart {
-    source: Source,
-    model: Model,
-    /// For each state, the transitions that may leave it, in the order to try them.
-    exits: Vec<Vec<usize>>,
-    /// Each message that a trigger names, with its place in the source.
+    /// The chart's YAML.
+    pub(crate) source: Source,
+    machines: Vec<Model>,
+    pub(crate) machine: Machine,
+    pub(crate) start: Step,
+    /// Each message that the chart names, with its place in the source.
     mentions: Vec<(Name, Range<usize>)>,
 }
 
@@ -71,27 +76,42 @@ impl Statechart {
         Some(Statechart::from_source(name, text).expect("a built-in chart is valid"))
     }
 
-    /// `file` only names the text in errors.
+    /// `text` is YAML; `file` only names it in errors.
     pub fn from_source(file: &str, text: &str) -> Result<Statechart, SourceError> {
         let source = Source { file: file.to_owned(), text: text.trim_start_matches('\u{feff}').into() };
-        let yaml::Read { model, mentions } = yaml::read(&source)?;
-        let (mut exits, mut from_any) = (vec![Vec::new(); model.states.len()], Vec::new());
-        for (at, transition) in model.transitions.iter().enumerate() {
-            transition.source.map_or(&mut from_any, |state| &mut exits[state]).push(at);
-        }
-        for (exits, _) in exits.iter_mut().zip(&model.states).filter(|(_, state)| state.kind != StateKind::Final) {
-            exits.extend(&from_any);
-        }
-        Ok(Statechart { source, model, exits, mentions })
+        let yaml::Read { machines, mentions } = yaml::read(&source)?;
+        let model = link(&machines).map_err(|why| source.error(0..0, why, "see the `machine` keys of its states"))?;
+        let machine = Machine::new(model);
+        Ok(Statechart { source, machines, start: machine.start(), machine, mentions })
     }
 
-    /// The text that [`from_source`](Self::from_source) makes this chart of.
+    /// The chart whose [`source`](Self::source) is these machines, written as YAML. The first is the one that runs.
+    pub fn from_machines(file: &str, machines: &[Model]) -> Result<Statechart, SourceError> {
+        Statechart::from_source(file, &yaml::write(machines))
+    }
+
+    /// The YAML that [`from_source`](Self::from_source) makes this chart of.
     pub fn source(&self) -> &str {
         &self.source.text
     }
 
+    /// The machine that runs, with the states of its submachines.
     pub fn model(&self) -> &Model {
-        &self.model
+        &self.machine.model
+    }
+
+    /// Each machine of the file, as written.
+    pub fn machines(&self) -> &[Model] {
+        &self.machines
+    }
+
+    /// Whether `reply` means that the target accepted a request of this name. `None` if the chart does not say.
+    pub fn accepts(&self, request: &str, reply: &Message) -> Option<bool> {
+        let all = self.model().accepted.iter();
+        let own = all.clone().filter(|entry| entry.requests.iter().any(|name| name.eq_ignore_ascii_case(request)));
+        let general = all.filter(|entry| entry.requests.is_empty());
+        let fits = |entry: &midfuzz_core::chart::Acceptance| fields::fits(&entry.reply, reply);
+        own.map(fits).max().or_else(|| general.map(fits).max())
     }
 
     /// Finds a trigger that names none of the format's messages. An empty list stands for a format whose messages
@@ -112,10 +132,11 @@ impl Statechart {
 
 impl Chart for Statechart {
     fn track(&self) -> Box<dyn Tracker + '_> {
-        Box::new(Position { model: &self.model, exits: &self.exits, state: self.model.initial })
+        Box::new(Position::new(&self.machine, &self.start))
     }
 
     fn states(&self) -> Vec<Name> {
-        self.model.states.iter().map(|state| state.name.clone()).collect()
+        let states = self.model().states.iter().filter(|state| !state.region && !state.kind.is_pseudo());
+        states.map(|state| state.name.clone()).collect()
     }
 }

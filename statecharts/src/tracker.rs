@@ -1,68 +1,57 @@
-//! Following a chart on one channel. A step allocates nothing.
+//! Following a chart on one channel, with the messages at hand and a clock.
 
-use midfuzz_core::Name;
-use midfuzz_core::chart::{Guard, Literal, Model, Tracker, Transition, Trigger};
-use midfuzz_core::field::Shape;
-use midfuzz_core::tree::{Message, Node, Value};
+use crate::machine::{Configuration, Machine, Step};
+use midfuzz_core::chart::Tracker;
+use midfuzz_core::tree::{Message, Node};
+use midfuzz_core::{Name, Side};
+
+/// Timers taken at one reading of the clock. The rest wait for the next.
+const MAX_TIMERS: usize = 10_000;
 
 pub(crate) struct Position<'a> {
-    pub(crate) model: &'a Model,
-    pub(crate) exits: &'a [Vec<usize>],
-    pub(crate) state: usize,
+    pub(crate) machine: &'a Machine,
+    pub(crate) at: Configuration,
+    /// Every step so far has come to an end.
+    pub(crate) settled: bool,
+    /// The first reading of the clock.
+    origin: Option<u64>,
+    /// Microseconds since then.
+    pub(crate) now: u64,
+}
+
+impl<'a> Position<'a> {
+    pub(crate) fn new(machine: &'a Machine, start: &Step) -> Position<'a> {
+        Position { machine, at: start.configuration.clone(), settled: start.settled, origin: None, now: 0 }
+    }
+
+    pub(crate) fn take(&mut self, name: &Name, by: Option<Side>, fields: Option<&Node>) -> bool {
+        let step = self.machine.step(std::mem::take(&mut self.at), name, by, fields, self.now);
+        (self.at, self.settled) = (step.configuration, self.settled && step.settled);
+        step.charted
+    }
 }
 
 impl Tracker for Position<'_> {
+    fn clock(&mut self, micros: u64) {
+        self.now = self.now.max(micros.saturating_sub(*self.origin.get_or_insert(micros)));
+        for _ in 0..MAX_TIMERS {
+            let Some(step) = self.machine.expire(&self.at, self.now) else { return };
+            (self.at, self.settled) = (step.configuration, self.settled && step.settled);
+            if !step.settled {
+                return;
+            }
+        }
+    }
+
     fn follow(&mut self, message: &Message) -> bool {
-        let mut exits = self.exits[self.state].iter().map(|&at| &self.model.transitions[at]);
-        let Some(taken) = exits.find(|transition| is_enabled(transition, message)) else { return false };
-        self.state = taken.target.unwrap_or(self.state);
-        true
+        self.take(&message.name, Some(message.from), Some(&message.tree))
     }
 
     fn active(&self) -> Vec<Name> {
-        vec![self.model.states[self.state].name.clone()]
+        self.machine.names(self.machine.atomic(&self.at))
     }
-}
 
-fn is_enabled(transition: &Transition, message: &Message) -> bool {
-    let Trigger::Message { name, by } = &transition.trigger else { return false };
-    by.is_none_or(|by| by == message.from)
-        && name.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&message.name))
-        && transition.guard.as_ref().is_none_or(|guard| holds(guard, &message.tree))
-}
-
-fn holds(guard: &Guard, tree: &Node) -> bool {
-    match guard {
-        Guard::Field { path, values } => anywhere(tree, path, values),
-        Guard::Not(guard) => !holds(guard, tree),
-        Guard::All(guards) => guards.iter().all(|guard| holds(guard, tree)),
-        _ => false,
-    }
-}
-
-fn anywhere(node: &Node, path: &[(Name, Option<u32>)], values: &[Literal]) -> bool {
-    below(node, path, values) || node.children().iter().any(|child| anywhere(child, path, values))
-}
-
-fn below(node: &Node, path: &[(Name, Option<u32>)], values: &[Literal]) -> bool {
-    let Some(((name, index), rest)) = path.split_first() else { return values.iter().any(|value| is(node, value)) };
-    let named = node.children().iter().filter(|child| child.name().eq_ignore_ascii_case(name));
-    named.zip(0..).any(|(child, nth)| index.is_none_or(|index| index == nth) && below(child, rest, values))
-}
-
-fn is(node: &Node, literal: &Literal) -> bool {
-    let is_named = |name: &Name| name.as_bytes().eq_ignore_ascii_case(&literal.bytes);
-    match (&node.value, &node.field.shape) {
-        (Value::Int(value), Shape::Int(int)) => {
-            literal.number == Some(*value) || int.named.iter().any(|(name, named)| named == value && is_named(name))
-        }
-        (Value::Float(value), _) => str::from_utf8(&literal.bytes).is_ok_and(|text| text.parse() == Ok(*value)),
-        (Value::Bytes(bytes), _) => *bytes == literal.bytes,
-        (_, Shape::Choice(_)) => node.children().iter().any(|branch| is_named(branch.name()) || is(branch, literal)),
-        // A struct around one value, such as a string with its length, stands for that value.
-        _ => {
-            let mut content = node.children().iter().filter(|child| !child.field.role.is_derived());
-            content.next().is_some_and(|only| content.next().is_none() && is(only, literal))
-        }
+    fn within(&self) -> Vec<Name> {
+        self.machine.names(self.machine.active(&self.at).filter(|&state| !self.machine.model.states[state].region))
     }
 }

@@ -207,9 +207,10 @@ impl Exchange<'_> {
         } else if let Some(harm) = self.spare_target.then(|| harm(codec, &message, bytes.clone())).flatten() {
             return Err(format!("the edit makes {harm}"));
         }
+        let now = self.now;
         let lane = self.lane(channel);
         lane.unanswered = true;
-        let (name, states) = (insert.name.clone(), lane.follow(&message));
+        let (name, states) = (insert.name.clone(), lane.follow(&message, now));
         self.asides.asked = Some((channel, name.clone()));
         self.note(
             channel,

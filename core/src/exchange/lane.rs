@@ -64,9 +64,10 @@ impl Lane<'_> {
     }
 
     /// Moves the chart past `message`, and gives the states before it.
-    pub(super) fn follow(&mut self, message: &Message) -> Vec<Name> {
+    pub(super) fn follow(&mut self, message: &Message, micros: u64) -> Vec<Name> {
         let Some(tracker) = &mut self.tracker else { return Vec::new() };
-        let states = tracker.active();
+        tracker.clock(micros);
+        let states = tracker.within();
         tracker.follow(message);
         states
     }
@@ -88,7 +89,7 @@ impl<'a> Exchange<'a> {
         }
         self.lanes[channel] = Some(Lane {
             framer: Framer::new(&*self.script.codec, framing, endpoint),
-            tracker: self.script.chart.as_deref().map(|chart| chart.track()),
+            tracker: self.script.chart.as_deref().map(|chart| chart.track_from(self.now)),
             closed: [false; 2],
             announces: !self.relays.is_empty() && endpoint < crate::codec::HOOKS,
             hung_up: false,
@@ -175,7 +176,8 @@ impl<'a> Exchange<'a> {
                     self.commands.push_back(Command::Write { channel, to: self.target.other(), bytes });
                 }
             }
-            let states = self.lane(channel).follow(&framed.message);
+            let now = self.now;
+            let states = self.lane(channel).follow(&framed.message, now);
             let (name, bytes) = (framed.message.name.clone(), framed.bytes.clone());
             let entry =
                 self.note(channel, self.target, Happened::Said { name, bytes, step: None, edited: false, states });
