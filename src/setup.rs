@@ -57,7 +57,7 @@ impl Setup {
                 Ok(chart) => Some(chart),
                 Err(midfuzz_statecharts::LoadError::Source(error)) => return Err(error.into()),
                 Err(other) => {
-                    let help = "name a built-in chart, a YAML file, or `none`";
+                    let help = "name a built-in chart, a YAML, SCXML or XMI file, or `none`";
                     return Err(campaign.fault("statechart", 0, other.to_string(), help));
                 }
             },
@@ -70,7 +70,11 @@ impl Setup {
         if let Some(hooks) = setup.hooks.as_ref().filter(|_| is_alone || !messages.is_empty()) {
             messages.extend_from_slice(&hooks.messages);
         }
-        setup.chart.as_ref().map_or(Ok(()), |chart| chart.check_messages(&messages))?;
+        if let Some(chart) = setup.chart.take() {
+            let chart = Arc::unwrap_or_clone(chart).fitted(&messages)?;
+            warn(chart.notes());
+            setup.chart = Some(Arc::new(chart));
+        }
         Ok(setup)
     }
 

@@ -3,12 +3,19 @@
 
 mod duration;
 mod fields;
+mod import;
 mod link;
+mod load;
 mod machine;
+mod mapping;
 mod script;
 mod source;
 mod statechart;
+mod summary;
+mod trace;
 mod tracker;
 mod yaml;
 
 pub use statechart::{LoadError, Statechart};
+pub use summary::Summary;
+pub use trace::{Moment, split_side};

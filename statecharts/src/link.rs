@@ -25,6 +25,8 @@ pub(crate) fn link(machines: &[Model]) -> Result<Model, String> {
         }
         at += 1;
     }
+    // A machine that is drawn as a state is not counted as one, but runs as one.
+    model.states.iter_mut().for_each(|state| state.region &= state.machine.is_none());
     move_points(&mut model);
     arrange(&mut model);
     Ok(model)
@@ -90,6 +92,12 @@ fn move_points(model: &mut Model) {
         }
         model.states[at].parent = model.states[owner].parent;
     }
+}
+
+/// Whether two states can be active at once: one holds the other, or they are in different regions.
+pub(crate) fn can_coexist(model: &Model, one: usize, other: usize) -> bool {
+    let shared = model.lineage(one).find(|outer| model.lineage(other).any(|it| it == *outer));
+    shared.is_some_and(|it| it == one || it == other || model.states[it].kind == StateKind::Parallel)
 }
 
 /// Puts the states in document order: each before those that it holds, and siblings as they were.

@@ -37,6 +37,7 @@ pub struct Statechart {
     pub(crate) start: Step,
     /// Each message that the chart names, with its place in the source.
     mentions: Vec<(Name, Range<usize>)>,
+    pub(crate) notes: Vec<SourceError>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -48,17 +49,19 @@ pub enum LoadError {
 }
 
 impl Statechart {
-    /// `spec` is the name of a built-in chart, or else a file, relative to `base`.
+    /// `spec` is the name of a built-in chart, or else a file, relative to `base`, with `#MACHINE` after it to choose one.
     pub fn load(spec: &str, base: &Path) -> Result<Statechart, LoadError> {
         if let Some(chart) = Statechart::builtin(spec) {
             return Ok(chart);
         }
-        let path = base.join(spec);
+        let split = spec.rsplit_once('#').filter(|_| !base.join(spec).exists());
+        let (file, machine) = split.map_or((spec, None), |(file, machine)| (file, Some(machine)));
+        let path = base.join(file);
         let mut bytes = Vec::new();
         let read = std::fs::File::open(&path).and_then(|file| file.take(MAX_FILE as u64 + 1).read_to_end(&mut bytes));
         let refusal = match read {
             Ok(size) if size <= MAX_FILE => {
-                return Ok(Statechart::from_source(spec, &encoding_rs::UTF_8.decode(&bytes).0)?);
+                return Ok(Statechart::from_bytes(file, &bytes, machine, path.parent().unwrap_or(base))?);
             }
             Ok(_) => format!("the statechart {} is over the limit of {} MiB", path.display(), MAX_FILE >> 20),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound && !spec.contains(['.', '/']) => {
@@ -82,7 +85,7 @@ impl Statechart {
         let yaml::Read { machines, mentions } = yaml::read(&source)?;
         let model = link(&machines).map_err(|why| source.error(0..0, why, "see the `machine` keys of its states"))?;
         let machine = Machine::new(model);
-        Ok(Statechart { source, machines, start: machine.start(), machine, mentions })
+        Ok(Statechart { source, machines, start: machine.start(), machine, mentions, notes: Vec::new() })
     }
 
     /// The chart whose [`source`](Self::source) is these machines, written as YAML. The first is the one that runs.
@@ -98,6 +101,11 @@ impl Statechart {
     /// The machine that runs, with the states of its submachines.
     pub fn model(&self) -> &Model {
         &self.machine.model
+    }
+
+    /// What the file holds that is left out or cannot be evaluated, for its user to know.
+    pub fn notes(&self) -> &[SourceError] {
+        &self.notes
     }
 
     /// Each machine of the file, as written.

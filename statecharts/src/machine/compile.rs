@@ -1,6 +1,7 @@
 //! From a model to its machine: indexes of the hierarchy, and the trees of its guards and scripts.
 
 use super::{Atom, Condition, Doubt, Edge, Machine, Vertex};
+use crate::link::can_coexist;
 use crate::script::{Expr, Scope};
 use midfuzz_core::chart::{Guard, Model, StateKind};
 use std::collections::{HashMap, HashSet};
@@ -65,7 +66,7 @@ fn hierarchy(model: &Model) -> (Vec<Vertex>, usize) {
     for (at, state) in states.iter().enumerate() {
         let parent = state.parent.unwrap_or(top);
         match state.kind {
-            StateKind::Initial => _ = starts.entry(parent).or_insert(at),
+            StateKind::Initial if !vertices[at].exits.is_empty() => _ = starts.entry(parent).or_insert(at),
             kind if kind.is_history() => {
                 vertices[at].memory = bits..bits + vertices[parent].inside.len();
                 bits = vertices[at].memory.end;
@@ -86,7 +87,7 @@ fn hierarchy(model: &Model) -> (Vec<Vertex>, usize) {
         let named = states.get(at).map_or(&model.initial, |state| &state.initial);
         vertices[at].initial = match starts.get(&at).map(|&start| (start, &vertices[start].exits[..])) {
             _ if !named.is_empty() => (named.clone(), None),
-            None | Some((_, [])) => (vertices[at].children.iter().copied().take(1).collect(), None),
+            None => (vertices[at].children.iter().copied().take(1).collect(), None),
             Some((start, exits)) => {
                 let only = &model.transitions[exits[0]];
                 let stays_inside = only.targets.iter().all(|target| vertices[at].inside.contains(target));
@@ -117,7 +118,13 @@ fn companions(model: &Model, vertices: &[Vertex]) -> Vec<Vec<usize>> {
             Some(source) if is(source, StateKind::Fork) => Some(&vertices[source].exits),
             _ => transition.targets.first().and_then(|target| joined.get(target)),
         };
-        group.into_iter().flatten().copied().filter(|other| *other != at).collect()
+        // Sources that cannot be active together are ways to merge, whatever the chart calls their bar.
+        let goes_along = |other: &usize| {
+            let sources = transition.source.zip(model.transitions[*other].source);
+            *other != at
+                && sources.is_none_or(|(a, b)| if a == b { is(a, StateKind::Fork) } else { can_coexist(model, a, b) })
+        };
+        group.into_iter().flatten().copied().filter(goes_along).collect()
     };
     model.transitions.iter().enumerate().map(along).collect()
 }
@@ -129,8 +136,9 @@ impl Compiler {
 
     fn text(&mut self, text: &str, parse: fn(&mut Scope, &str) -> crate::script::Parsed, is_guard: bool) -> Expr {
         let parsed = parse(&mut self.scope, text);
-        let stranger =
-            parsed.stranger.map(|name| format!("`{name}` is no variable; a message's field may have that name"));
+        let stranger = parsed
+            .stranger
+            .map(|name| format!("`{name}` is no variable, and is known only where a message has such a field"));
         if let Some(why) = parsed.foreign.or(stranger)
             && self.doubted.insert(text.to_owned())
         {

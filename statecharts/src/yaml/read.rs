@@ -2,6 +2,7 @@
 
 use super::entries::{ChartEntry, Conditions, Entries, StateEntry, TransitionEntry, Word, Words};
 use super::{KINDS, MARKS, MAX_DEPTH};
+use crate::link::can_coexist;
 use crate::source::Source;
 use crate::{duration, fields};
 use midfuzz_core::chart::{
@@ -172,11 +173,7 @@ impl Reader<'_> {
                 let help = suggest(&name, model.states.iter().map(|state| &*state.name));
                 return Err(self.source.error(place, format!("there is no state `{name}`"), help));
             };
-            let excludes = |other: &&usize| {
-                let shared = model.lineage(state).find(|outer| model.lineage(**other).any(|it| it == *outer));
-                shared.is_none_or(|it| it != state && it != **other && model.states[it].kind != StateKind::Parallel)
-            };
-            if let Some(&other) = targets.iter().find(excludes) {
+            if let Some(&other) = targets.iter().find(|&&other| !can_coexist(model, state, other)) {
                 let message = format!("`{}` and `{name}` cannot be active together", model.states[other].name);
                 return Err(self.source.error(place, message, "name states in different regions of a parallel state"));
             }
