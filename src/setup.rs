@@ -109,11 +109,7 @@ impl Setup {
             destructive: campaign.target.is_some() || campaign.destructive,
         };
         let help = "`midfuzz check` shows the states, messages and fields of each conversation";
-        let plan = match scripts.first() {
-            Some(script) => Plan::buildable(&conversations(scripts), &options, &*script.codec),
-            None => Plan::new(&[], &options),
-        };
-        plan.map_err(|message| campaign.fault("tests", 0, message, help))
+        Plan::of_scripts(scripts, &options).map_err(|message| campaign.fault("tests", 0, message, help))
     }
 
     /// Of all that decides what case N is.

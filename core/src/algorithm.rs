@@ -1,7 +1,8 @@
-//! What a test algorithm is: a numbered list of edits for each place in a message. It sees trees, never a format.
+//! What a test algorithm is: a numbered list of edits for each place in a message. It sees trees, and of a format only what a codec tells.
 
 use crate::Bytes;
 use crate::case::{Change, Edit};
+use crate::codec::Codec;
 use crate::path::Path;
 use crate::tree::{Message, Node};
 
@@ -28,7 +29,7 @@ pub trait Algorithm: Send + Sync {
 }
 
 /// One node of one message that is sent to the target. The root stands for the whole message.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Site<'a> {
     pub step: usize,
     pub message: &'a Message,
@@ -44,6 +45,8 @@ pub struct Site<'a> {
     pub examples: &'a [Node],
     /// The user's dictionary, then words from the recordings.
     pub words: &'a [Bytes],
+    /// To build and generate with, where the plan has one.
+    pub codec: Option<&'a dyn Codec>,
     /// Whether branches that are marked destructive may be built.
     pub destructive: bool,
     /// Differs from site to site, and with the run's seed.

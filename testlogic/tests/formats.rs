@@ -4,11 +4,14 @@ use midfuzz_core::case::{Case, Change, Edit, Series};
 use midfuzz_core::codec::{Codec, EditError, Framing};
 use midfuzz_core::conversation::Conversation;
 use midfuzz_core::edit::apply;
+use midfuzz_core::insert::parse_whole;
 use midfuzz_core::recording::{Captured, Recording, Traffic};
+use midfuzz_core::script::Script;
 use midfuzz_core::{Bytes, Side};
 use midfuzz_formats::Format;
-use midfuzz_testlogic::{Options, Plan};
+use midfuzz_testlogic::{Aim, Options, Plan};
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 /// What `mosquitto_pub -t a/b -m hi -q 1` exchanges with a broker.
 const MQTT: [&[u8]; 5] = [
@@ -137,7 +140,27 @@ fn a_branch_that_no_field_can_select_is_not_planned() {
         };
         cases.filter(|case| fails(&case.edits[0])).count() as u64
     };
-    let sifted = Plan::buildable(&[&conversation], &Options::default(), &format).unwrap();
+    let script = Script::new(conversation.clone(), Arc::new(format.clone()), None);
+    let sifted = Plan::of_scripts(&[script], &Options::default()).unwrap();
     assert!(unbuilt(&plan) > 0);
-    assert_eq!((unbuilt(&sifted), sifted.len()), (0, plan.len() - unbuilt(&plan)));
+    assert_eq!(unbuilt(&sifted), 0);
+}
+
+#[test]
+fn messages_and_fields_that_no_client_sent_are_generated_valid() {
+    let Planned { format, conversation, .. } = Planned::new("mqtt", Framing::Stream, &MQTT_5);
+    let scripts = [Script::new(conversation, Arc::new(format.clone()), None)];
+    let aims = vec![Aim { algorithms: vec!["generation".into()], ..Aim::default() }];
+    let (plan, mut seen) =
+        (Plan::of_scripts(&scripts, &Options { aims, ..Options::default() }).unwrap(), BTreeSet::new());
+    for case in (1..=plan.len()).map(|number| plan.case(Series::Systematic.id(number)).unwrap()) {
+        for sent in scripts[0].render(&case, &[]).unwrap() {
+            let read = parse_whole(&format, &mut sent.original.variables.clone(), Side::Client, &sent.bytes);
+            assert!(!read.is_unparsed(), "{case:?}");
+            read.tree.walk(&mut |_, node| _ = seen.insert(node.name().to_string()));
+        }
+    }
+    for name in ["SUBSCRIBE", "UNSUBSCRIBE", "AUTH", "will", "user_property"] {
+        assert!(seen.contains(name), "{name} is not in {seen:?}");
+    }
 }

@@ -10,6 +10,7 @@ mod conversations;
 mod coverage;
 mod faults;
 mod findings;
+mod generation;
 mod hooks;
 mod instrument;
 mod isolation;

@@ -48,7 +48,9 @@ impl Program {
                 if let [id, ..] = selectors[..] {
                     let alike =
                         selectors.iter().filter(|&&other| self.ops[other].field.name == self.ops[id].field.name);
-                    alike.for_each(|&id| hints[id].cases.extend(op.cases.iter().flatten().cloned()));
+                    alike.for_each(|&id| {
+                        hints[id].cases.extend(op.cases.iter().flat_map(|cases| first_word(cases)).cloned())
+                    });
                 }
                 let counts = if matches!(op.element.kind, Kind::Repeat(_)) { &op.term } else { &None };
                 for id in [&op.size, counts].into_iter().flat_map(|term| program::fields(op, term, None)) {
@@ -265,6 +267,11 @@ impl<'p> Builder<'p> {
             _ => least,
         })
     }
+}
+
+/// Of several words for one branch, as of building, only the first is used: a format lists there what is safe to make up.
+fn first_word(cases: &[When]) -> &[When] {
+    if let [When::Bytes(_), ..] = cases { &cases[..1] } else { cases }
 }
 
 fn is_peek(term: &Term) -> bool {

@@ -13,6 +13,7 @@ mod enums;
 mod facet;
 mod float;
 mod format_string;
+pub(crate) mod generation;
 mod integer;
 mod length;
 mod nesting;
@@ -51,6 +52,7 @@ const BUILTIN: &[Builtin] = &[
     delimiter::ALGORITHM,
     traversal::ALGORITHM,
     branch::ALGORITHM,
+    generation::ALGORITHM,
     structure::ALGORITHM,
     repeat::ALGORITHM,
     nesting::ALGORITHM,

@@ -4,6 +4,7 @@
 //! A number then leads straight to a message, a site in it, an algorithm and an index, by taking turns at each level.
 
 mod aim;
+mod generated;
 mod harvest;
 mod open;
 mod print;
@@ -17,11 +18,14 @@ pub(crate) use open::{Opening, Scope};
 
 use crate::seed::mix;
 use aim::Aims;
+use generated::Generated;
 use harvest::Harvest;
 use midfuzz_core::algorithm::{Algorithm, Site};
 use midfuzz_core::case::{Case, CaseId, Change, Edit, Series};
 use midfuzz_core::codec::{Codec, Framing};
 use midfuzz_core::conversation::{Action, Conversation, Said};
+use midfuzz_core::insert::Insert;
+use midfuzz_core::script::Script;
 use midfuzz_core::tree::Message;
 use midfuzz_core::{Bytes, Name};
 use sha2::{Digest, Sha256};
@@ -38,7 +42,7 @@ const MOST_WORDS: usize = 20_000;
 pub(crate) const MOST_IN_DATAGRAM: usize = 65_507;
 /// The most indexes of one algorithm at one site.
 const MOST_INDEXES: u64 = 1 << 16;
-/// The same, for a site whose like has been tested in full.
+/// The same, for a site whose like has been tested in full, and in a generated message.
 const BRIEF_INDEXES: u64 = 4;
 
 #[derive(Clone, Debug, Default)]
@@ -57,6 +61,9 @@ pub struct Plan {
     harvest: Harvest,
     messages: Vec<Planned>,
     turns: Turns,
+    codec: Option<Arc<dyn Codec>>,
+    /// Their cases come after those of the recorded messages.
+    generated: Generated,
 }
 
 /// One message that is sent to the target.
@@ -68,6 +75,23 @@ struct Planned {
     framing: Framing,
     fields: Vec<Tested>,
     turns: Turns,
+    /// For a generated message, which is sent after `step`.
+    insert: Option<Insert>,
+}
+
+impl Planned {
+    fn new(conversation: usize, step: usize, said: &Said, framing: Framing) -> Planned {
+        let (message, bytes, turns) = (said.message.clone(), said.bytes.clone(), Turns::default());
+        Planned { conversation, step, message, bytes, framing, fields: Vec::new(), turns, insert: None }
+    }
+
+    /// The edits of the case that makes these changes to the message.
+    fn edits(&self, edits: Vec<Edit>) -> Vec<Edit> {
+        match &self.insert {
+            Some(insert) => vec![Insert { edits, ..insert.clone() }.after(self.step)],
+            None => edits,
+        }
+    }
 }
 
 /// One site, with the cases of each algorithm that has any there.
@@ -88,19 +112,20 @@ impl Plan {
         options: &Options,
         algorithms: Vec<Arc<dyn Algorithm>>,
     ) -> Result<Plan, String> {
-        Plan::make(conversations, options, algorithms, None)
+        Plan::make(conversations, options, algorithms, &[])
     }
 
-    /// The plan of the built-in algorithms, less the branches that the conversations' format cannot build there.
-    pub fn buildable(conversations: &[&Conversation], options: &Options, codec: &dyn Codec) -> Result<Plan, String> {
-        Plan::make(conversations, options, crate::algorithms(), Some(codec))
+    /// The plan of the built-in algorithms, with what the scripts' format can generate and less what it cannot build.
+    pub fn of_scripts(scripts: &[Script], options: &Options) -> Result<Plan, String> {
+        let conversations: Vec<&Conversation> = scripts.iter().map(|script| &script.conversation).collect();
+        Plan::make(&conversations, options, crate::algorithms(), scripts)
     }
 
     fn make(
         conversations: &[&Conversation],
         options: &Options,
         algorithms: Vec<Arc<dyn Algorithm>>,
-        codec: Option<&dyn Codec>,
+        scripts: &[Script],
     ) -> Result<Plan, String> {
         if options.dictionary.len() > MOST_WORDS {
             let words = options.dictionary.len();
@@ -113,24 +138,27 @@ impl Plan {
             harvest: Harvest::new(conversations, &options.dictionary),
             messages: Vec::new(),
             turns: Turns::default(),
+            codec: scripts.first().map(|script| script.codec.clone()),
+            generated: Generated::default(),
         };
         for (conversation, step, said, framing) in distinct(conversations) {
-            let (message, bytes) = (said.message.clone(), said.bytes.clone());
-            let mut planned =
-                Planned { conversation, step, message, bytes, framing, fields: Vec::new(), turns: Turns::default() };
-            planned.fields = plan.test(&planned, said, &mut aims, codec);
-            planned.turns = Turns::new(planned.fields.iter().map(|field| field.turns.len()));
-            if !planned.fields.is_empty() {
-                plan.messages.push(planned);
-            }
+            plan.messages.extend(plan.test(Planned::new(conversation, step, said, framing), said, &mut aims));
         }
+        plan.generated = plan.generate(scripts, &mut aims);
         aims.all_fitted()?;
         plan.turns = Turns::new(plan.messages.iter().map(|planned| planned.turns.len()));
         Ok(plan)
     }
 
-    fn test(&self, planned: &Planned, said: &Said, aims: &mut Aims, codec: Option<&dyn Codec>) -> Vec<Tested> {
-        let can_be_built = |edits: &[Edit]| match (edits.first(), codec) {
+    /// The message with its cases, if it has any.
+    fn test(&self, planned: Planned, said: &Said, aims: &mut Aims) -> Option<Planned> {
+        let fields = self.fields(&planned, said, aims);
+        let turns = Turns::new(fields.iter().map(|field| field.turns.len()));
+        (!fields.is_empty()).then_some(Planned { fields, turns, ..planned })
+    }
+
+    fn fields(&self, planned: &Planned, said: &Said, aims: &mut Aims) -> Vec<Tested> {
+        let can_be_built = |edits: &[Edit]| match (edits.first(), &self.codec) {
             (Some(Edit { path, change: Change::Build(branch), .. }), Some(codec)) => {
                 codec.build(&mut planned.message.clone(), path, branch.as_deref()).is_ok()
             }
@@ -145,7 +173,8 @@ impl Plan {
                 if !aims.allow(&aimed, name) {
                     continue;
                 }
-                let count = algorithm.count(&site).min(if place.brief { BRIEF_INDEXES } else { MOST_INDEXES });
+                let is_brief = place.brief || planned.insert.is_some();
+                let count = algorithm.count(&site).min(if is_brief { BRIEF_INDEXES } else { MOST_INDEXES });
                 let offered = (0..count).map(|index| algorithm.edits(&site, index));
                 let kept: Kept = offered.map(|edits| can_be_built(&edits) && sieve.admits(&place, &edits)).collect();
                 if kept.len() > 0 {
@@ -172,6 +201,7 @@ impl Plan {
             position: place.position,
             examples: self.harvest.examples(&place.node),
             words: &self.harvest.words,
+            codec: self.codec.as_deref(),
             destructive: self.options.destructive,
             seed: [planned.conversation, planned.step, place.number]
                 .iter()
@@ -181,7 +211,7 @@ impl Plan {
 
     /// The number of systematic cases.
     pub fn len(&self) -> u64 {
-        self.turns.len()
+        self.turns.len() + self.generated.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -200,14 +230,20 @@ impl Plan {
     }
 
     fn systematic(&self, index: u64) -> Option<(usize, Name, Vec<Edit>)> {
-        let (message, index) = self.turns.find(index)?;
-        let planned = &self.messages[message];
+        match self.turns.find(index) {
+            Some((message, index)) => self.case_of(&self.messages[message], index),
+            None => self.generated_case(index - self.turns.len()),
+        }
+    }
+
+    fn case_of(&self, planned: &Planned, index: u64) -> Option<(usize, Name, Vec<Edit>)> {
         let (field, index) = planned.turns.find(index)?;
         let field = &planned.fields[field];
         let (lane, index) = field.turns.find(index)?;
         let (algorithm, kept) = &field.lanes[lane];
         let (name, algorithm) = &self.algorithms[*algorithm];
-        Some((planned.conversation, name.clone(), algorithm.edits(&self.site(planned, &field.place), kept.nth(index)?)))
+        let edits = algorithm.edits(&self.site(planned, &field.place), kept.nth(index)?);
+        Some((planned.conversation, name.clone(), planned.edits(edits)))
     }
 
     /// A digest of the algorithms' names and versions and of the options. Two plans of the same conversations that

@@ -70,6 +70,7 @@ impl Plan {
             position: place.position,
             examples: self.harvest.examples(&place.node),
             words: &self.harvest.words,
+            codec: self.codec.as_deref(),
             destructive: self.options.destructive,
             seed: dice.roll(),
         };

@@ -17,25 +17,28 @@ const MOST_GROWTH: usize = 1 << 16;
 impl Plan {
     pub(super) fn stack(&self, index: u64) -> Option<(usize, Name, Vec<Edit>)> {
         let noise = noise::<512>(mix(self.options.seed, index));
-        let (conversation, mut edits) = self.draw(&mut Unstructured::new(&noise)).ok()?;
+        let (first, mut edits) = self.draw(&mut Unstructured::new(&noise)).ok()?;
         if edits.is_empty() {
             return self.systematic(index % self.len());
         }
         // Paths name the recorded tree, so the one edit that reshapes a message comes after the others.
         edits.sort_by_key(|(reshapes, edit)| (edit.step, *reshapes));
-        Some((conversation, random::ALGORITHM.name.into(), edits.into_iter().map(|(_, edit)| edit).collect()))
+        let edits = first.edits(edits.into_iter().map(|(_, edit)| edit).collect());
+        Some((first.conversation, random::ALGORITHM.name.into(), edits))
     }
 
-    /// A conversation and its edits, each marked if it is part of a reshaping.
-    fn draw(&self, noise: &mut Unstructured) -> Result<(usize, Vec<(bool, Edit)>)> {
-        let first = noise.choose(&self.messages)?;
+    /// The message that is chiefly changed, and the edits, each marked if it is part of a reshaping.
+    fn draw(&self, noise: &mut Unstructured) -> Result<(&Planned, Vec<(bool, Edit)>)> {
+        let is_generated = !self.generated.messages.is_empty() && noise.ratio(1, 3)?;
+        let first = noise.choose(if is_generated { &self.generated.messages } else { &self.messages })?;
         let start = self.messages.partition_point(|other| other.conversation < first.conversation);
         let end = self.messages.partition_point(|other| other.conversation <= first.conversation);
         let mut wanted = *noise.choose(&[2, 2, 2, 2, 3, 3, 4, 6])?;
         let (mut stack, mut grown) = (Vec::new(), 0);
         for _ in 0..TRIES {
             // Mostly one message: a target that refuses an edit never sees those after it.
-            let planned = if noise.ratio(1, 6)? { noise.choose(&self.messages[start..end])? } else { first };
+            let planned =
+                if !is_generated && noise.ratio(1, 6)? { noise.choose(&self.messages[start..end])? } else { first };
             let (edits, growth) = self.draw_edits(planned, noise)?;
             let reshaping = edits.iter().any(|edit| reshapes(&edit.change));
             let clashes = |edit: &Edit| {
@@ -55,7 +58,7 @@ impl Plan {
                 break;
             }
         }
-        Ok((first.conversation, stack))
+        Ok((first, stack))
     }
 
     fn draw_edits(&self, planned: &Planned, noise: &mut Unstructured) -> Result<(Vec<Edit>, usize)> {
