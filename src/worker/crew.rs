@@ -95,7 +95,9 @@ impl Crew {
     /// The worker's standard output is its socket. Its standard input leads to the host's commands, or to the terminal.
     fn spawn(&mut self, attached: bool, interactive: bool) -> io::Result<()> {
         let (ours, theirs) = UnixStream::pair()?;
-        let mut command = Command::new(std::env::current_exe()?);
+        // The file may have been replaced since the run began, as by an upgrade.
+        let file = Some(std::env::current_exe()?).filter(|file| file.exists());
+        let mut command = Command::new(file.unwrap_or_else(|| "/proc/self/exe".into()));
         command.arg("worker").stdout(OwnedFd::from(theirs));
         if !interactive {
             command.process_group(0).stdin(Stdio::null());

@@ -17,6 +17,8 @@ pub(super) struct Draw<'p> {
     /// Once the builder has made this many nodes, it adds only what it must.
     fields: usize,
     destructive: bool,
+    /// Plainer tries have failed.
+    pub(super) is_bold: bool,
     /// Until it has been met.
     goal: Option<&'p Goal>,
     /// The bytes that are left to fill, in an extent of a fixed size.
@@ -65,7 +67,7 @@ impl Program {
 
 impl<'p> Draw<'p> {
     pub(super) fn new(seed: u64, fields: usize, destructive: bool, goal: Option<&'p Goal>) -> Draw<'p> {
-        Draw { dice: Dice(seed), fields, destructive, goal, spare: None }
+        Draw { dice: Dice(seed), fields, destructive, is_bold: false, goal, spare: None }
     }
 
     fn distance(&self, op: &Op) -> Option<usize> {
@@ -140,7 +142,7 @@ impl<'p> Builder<'p> {
             (None, Some(draw)) if op.element.destructive && !draw.destructive => false,
             // What looks ahead mostly tells of something unusual, which the content would then have to agree with.
             (None, Some(draw)) if test.as_ref().is_some_and(|test| term::any(test, &mut is_peek)) => {
-                draw.distance(op).is_some() || (has_room && draw.dice.one_in(4))
+                draw.distance(op).is_some() || (draw.is_bold && draw.dice.one_in(3))
             }
             (None, Some(draw)) => {
                 draw.distance(op).is_some() || if has_room { draw.dice.one_in(2) } else { truth == Some(true) }

@@ -108,7 +108,10 @@ fn draw<'p>(wish: &Wish, attempt: u64, goal: Option<&'p Goal>) -> Draw<'p> {
         (0, 4..) => attempt as usize,
         (fields, _) => (fields as f64 * 0.9f64.powi(attempt as i32)) as usize,
     };
-    Draw::new(mix(wish.seed, attempt), if attempt + 1 == TRIES { 0 } else { fields }, wish.destructive, goal)
+    let mut draw =
+        Draw::new(mix(wish.seed, attempt), if attempt + 1 == TRIES { 0 } else { fields }, wish.destructive, goal);
+    draw.is_bold = attempt % 8 >= 4;
+    draw
 }
 
 /// The message as the parser reads its bytes.

@@ -48,7 +48,8 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let mut names: Vec<Name> = args.message.iter().map(|name| name.as_str().into()).collect();
     if names.is_empty() {
         names = format.names();
-        names.retain(|name| make(&format, &args, Some(name), args.seed).is_ok());
+        // White space between messages is a message to the parser alone.
+        names.retain(|name| make(&format, &args, Some(name), args.seed).is_ok_and(|it| !it.trim_ascii().is_empty()));
     }
     let mut out = io::stdout().lock();
     for nth in 0..args.count {
