@@ -5,7 +5,7 @@ use super::{Halt, Part, Played, Purpose, Result, Rig, Turn, client_of};
 use crate::baseline::Rest;
 use midfuzz_core::case::Case;
 use midfuzz_core::exchange::Shortfall;
-use midfuzz_core::finding::Symptom;
+use midfuzz_core::finding::{Kind, Symptom};
 use midfuzz_core::outcome::{Answer, Outcome, Transcript, Verdict};
 use midfuzz_core::script::Drive;
 use midfuzz_core::text::inert;
@@ -18,6 +18,18 @@ const LOG_TAIL: usize = 8 << 10;
 impl Rig {
     /// The outcome has its transcript, whatever the verdict. After a failure the target is left as it is.
     pub(crate) fn attempt(&mut self, case: Case) -> Result<Outcome> {
+        let outcome = self.attempt_once(case)?;
+        let is_crash = outcome.verdict.symptom().is_some_and(|symptom| symptom.kind == Kind::Crash);
+        if !is_crash || !self.target.tree.is_some_and(|tree| self.supervisor.is_loose(tree)) {
+            return Ok(outcome);
+        }
+        // A fork that was not traced leaves no stack. The first of a new target is traced.
+        self.retire();
+        let traced = self.attempt_once(outcome.case.clone())?;
+        Ok(if traced.verdict.symptom().is_some() { traced } else { outcome })
+    }
+
+    fn attempt_once(&mut self, case: Case) -> Result<Outcome> {
         let unknown = || Halt::Broken(format!("case {} names a conversation that the run does not have", case.id));
         let (part, campaign) = (self.parts.get(case.conversation).ok_or_else(unknown)?.clone(), self.campaign.clone());
         if part.baseline.restarts { self.fresh() } else { self.ready() }?;

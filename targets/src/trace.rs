@@ -10,17 +10,23 @@ fn request(request: libc::c_uint, thread: Pid, address: usize, data: usize) -> R
     Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request, thread.as_raw(), address, data) }).map(drop)
 }
 
+const OWN_EVENTS: i32 = libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACEEXIT | libc::PTRACE_O_EXITKILL;
+
 /// Traces a process and all that it starts. They are killed if the tracer ends.
 pub(crate) fn seize(process: Pid) -> Result<(), Errno> {
     let follow = libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE;
-    let options = follow | libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACEEXIT | libc::PTRACE_O_EXITKILL;
-    request(libc::PTRACE_SEIZE as _, process, 0, options as usize)
+    request(libc::PTRACE_SEIZE as _, process, 0, (follow | OWN_EVENTS) as usize)
 }
 
 // A request fails only if the thread was killed meanwhile, and then its end is the next event.
 
 pub(crate) fn resume(thread: Pid, signal: i32) {
     _ = request(libc::PTRACE_CONT as _, thread, 0, signal as usize);
+}
+
+/// What a stopped thread starts from now on is not traced.
+pub(crate) fn leave_children(thread: Pid) {
+    _ = request(libc::PTRACE_SETOPTIONS as _, thread, 0, OWN_EVENTS as usize);
 }
 
 /// Leaves a thread stopped by job control until SIGCONT.

@@ -63,6 +63,23 @@ fn every_mode_gives_each_case_the_same_verdict_and_answer() {
 }
 
 #[test]
+fn a_fork_that_runs_untraced_still_gives_the_stack_of_its_crash_or_hang() {
+    let harmless = |letter| (0..80).map(move |nth| format!("{letter}{nth}"));
+    let words: Vec<_> = harmless('a').chain(["halve".into()]).chain(harmless('b')).chain(["stall".into()]).collect();
+    let tests = json!([{"message": "word", "algorithms": ["dictionary"]}]);
+    let bench =
+        bench("word", json!({"tests": tests, "dictionary": words, "cases": 170, "timeouts": {"hang": "200ms"}}));
+    let ran = bench.run("").exits(1);
+    let titles = titles(&bench);
+    assert!(
+        matches!(&titles[..], [crash, hang] | [hang, crash] if crash.contains("SIGFPE in divide") && hang.contains("obey")),
+        "{ran}"
+    );
+    assert!(bench.outcomes("run").iter().filter(|each| each.answer == Answer::Other).count() > 10, "none ran untraced");
+    bench.leaves_no_process();
+}
+
+#[test]
 fn a_finding_replays_until_it_is_mended_and_never_on_another_type() {
     let bench = bench("once", json!({}));
     finds_both(&bench);

@@ -6,6 +6,7 @@
  *   state          a fault that needs two turns of the loop
  *   spin, leak     a loop that may not end, with a hook in it; memory that may be lost
  *   pointers       checks that no vector leads outside the memory that was given
+ *   word           a crash and a hang for one word each; it refuses when it is not traced
  *   idle           reaches no hook
  *   serve PORT     a daemon that does a job for each line
  * -DMENDED has no fault, and -DOTHER_TYPE another struct. */
@@ -79,6 +80,15 @@ static void pointers(void) {
     if (strlen(text.bytes) == 299) midfuzz_refuse("the string is full");
 }
 
+static void obey(void) {
+    char word[16] = "rest", status[4096] = "";
+    MIDFUZZ_HOOK_STRING(word, word, sizeof word);
+    if (!strcmp(word, "halve")) divide(&(struct job){.share = 0});
+    while (!strcmp(word, "stall")) sink++;
+    if (read(open("/proc/self/status", O_RDONLY), status, sizeof status - 1) > 0 && strstr(status, "TracerPid:\t0\n"))
+        midfuzz_refuse("untraced");
+}
+
 static void serve(int port) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
     int listener = socket(AF_INET, SOCK_STREAM, 0), on = 1;
@@ -100,6 +110,7 @@ static void serve(int port) {
 int main(int count, char **words) {
     const char *how = count > 1 ? words[1] : "once";
     if (!strcmp(how, "once")) work();
+    if (!strcmp(how, "word")) obey();
     if (!strcmp(how, "pointers")) pointers();
     if (!strcmp(how, "serve")) serve(atoi(words[2]));
     if (!strcmp(how, "loop"))

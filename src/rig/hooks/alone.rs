@@ -114,6 +114,11 @@ impl Rig {
                 if let Call::Ready { mode, forks } = call {
                     hooks.survey(caller);
                     (hooks.waiting, hooks.running) = (Some(caller), Some((mode, forks)));
+                    if let (Mode::Fork, Some(server), Some(tree)) =
+                        (mode, hooks.board.process(caller), self.target.tree)
+                    {
+                        self.supervisor.trust_fork_server(tree, server);
+                    }
                     return Ok(());
                 }
             }
@@ -210,6 +215,7 @@ impl Rig {
     /// A busy program is judged by the processor time that it gets, so that a loaded machine makes no hang.
     fn find_hang(&mut self, watch: &mut Watch, waited: Duration) -> Option<Symptom> {
         let tree = self.target.tree?;
+        self.supervisor.gather(tree);
         let now = self.supervisor.cpu_time(tree);
         let used = now.saturating_sub(*watch.cpu.get_or_insert(now));
         let activity = self.supervisor.activity(tree);

@@ -93,6 +93,7 @@ impl Supervisor {
                 if tree.doomed {
                     _ = kill(owner, Signal::SIGKILL);
                 }
+                tree.note_fork(thread);
                 tree.limit_processes(&self.options.limits);
                 trace::resume(thread, 0);
                 return self.early.remove(&new).into_iter().for_each(|status| self.take_event(new, status));

@@ -7,6 +7,7 @@ mod hang;
 mod judge;
 mod lifecycle;
 mod limits;
+mod loose;
 mod start;
 mod tree;
 
@@ -179,6 +180,7 @@ impl Supervisor {
                     _ = nix::unistd::read(&self.timer, &mut [0; 8]);
                     self.take_events();
                     for number in self.trees.keys().copied().collect::<Vec<_>>() {
+                        self.gather(Tree(number));
                         self.search_again(Tree(number));
                         self.usage(Tree(number));
                     }
@@ -267,6 +269,7 @@ impl Supervisor {
     /// Kills and reaps every process of the tree, and forgets it.
     pub fn stop(&mut self, tree: Tree) {
         let deadline = Instant::now() + KILL_PATIENCE;
+        self.gather(tree);
         while let Some(watched) = self.members(tree).filter(|tree| !tree.tasks.is_empty() && Instant::now() < deadline)
         {
             watched.kill();

@@ -3,6 +3,7 @@
 use super::activity::Runtime;
 use super::lifecycle::{Event, Lifecycle, State};
 use super::limits::Breach;
+use super::loose::Server;
 use crate::fault::Death;
 use crate::output::Output;
 use crate::procfs::{self, Reread, Stat};
@@ -38,6 +39,7 @@ pub(super) struct Watched {
     /// That search may have missed a child whose id was taken, but whose fork had not finished.
     pub(super) search_in_doubt: bool,
     pub(super) runtime: Option<Runtime>,
+    pub(super) server: Option<Server>,
     /// The processor time of processes that have ended.
     pub(super) spent: Duration,
 
@@ -114,6 +116,7 @@ impl Watched {
             searched_at: None,
             search_in_doubt: false,
             runtime: None,
+            server: None,
             spent: Duration::ZERO,
             pipe: Some(pipe),
             output: Output::default(),
