@@ -59,6 +59,8 @@ pub struct Element {
     pub name_upper: bool,
     /// It takes the bytes that have arrived to be all that there are, and so never waits for more.
     pub eager: bool,
+    /// An object identifier: dotted numbers as its value, packed as X.690 says. Any other value is written as it is.
+    pub dotted: bool,
     pub destructive: bool,
     /// What it stands for in an XML document.
     pub markup: Option<Markup>,
@@ -86,6 +88,7 @@ impl Element {
             names_message: false,
             name_upper: false,
             eager: false,
+            dotted: false,
             destructive: false,
             markup: None,
             facets: None,
@@ -181,6 +184,23 @@ pub enum Extent {
     Until(Bytes),
     /// A regular expression over bytes.
     Pattern(String),
+    /// For a struct that is one value of X.690. Its first field is the tag and its second the length. Its last is the
+    /// two zeros that end an indefinite length, and has a condition that never holds. Those between fill the length.
+    Tlv(Tlv),
+}
+
+/// The content of a value of X.690. Where it has another form, that is the last of its fields, and is never built.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Tlv {
+    Plain,
+    /// Its fields come in any order.
+    Unordered,
+    /// A string, whose other form is taken when the tag says that it is constructed.
+    Segmented,
+    /// An integer, whose other form is taken when it has no bytes or too many.
+    Wide {
+        max_bytes: u32,
+    },
 }
 
 /// How an integer is written.
@@ -227,6 +247,10 @@ pub enum Varint {
     Ber,
     /// Big-endian bytes with no mark of their own end, so they fill an extent. Zero takes no byte.
     Plain,
+    /// As `Plain`, in two's complement and in one byte at least.
+    Signed,
+    /// The bytes of a tag of X.690, as one big-endian number.
+    BerTag,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

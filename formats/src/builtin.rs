@@ -19,6 +19,7 @@ macro_rules! builtin {
 /// In order of name.
 pub fn builtins() -> &'static [Builtin] {
     &[
+        builtin!("ber", "ASN.1 in BER or DER, with no schema"),
         builtin!("coap", "CoAP over UDP and TCP, with typed options and signals"),
         builtin!("dns", "DNS over UDP and TCP, with compression pointers, EDNS and the common records"),
         builtin!("ftp", "FTP: commands, replies of one line or many, announced ports and data channels"),
@@ -32,6 +33,7 @@ pub fn builtins() -> &'static [Builtin] {
         builtin!("raw", "Bytes with no structure: all that one side says in a turn, or one datagram"),
         builtin!("resp", "The Redis protocol, RESP2 and RESP3, with inline commands"),
         builtin!("smtp", "SMTP: commands, replies, mail, AUTH, STARTTLS and BDAT"),
+        builtin!("snmp", "SNMP versions 1, 2c and 3, with the user-based security model"),
         builtin!("tpm2", "TPM 2.0 commands, sessions and responses, and swtpm's control channel"),
         builtin!("websocket", "WebSocket: the HTTP handshake, and then frames"),
         builtin!("wsframe", "WebSocket frames with no handshake"),

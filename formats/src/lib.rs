@@ -8,6 +8,7 @@ pub mod hooks;
 mod import;
 mod mfdl;
 pub mod show;
+mod tag;
 
 pub use builtin::{Builtin, builtins};
 

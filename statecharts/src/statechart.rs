@@ -13,7 +13,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
-const BUILTIN: [(&str, &str); 10] = [
+const BUILTIN: [(&str, &str); 11] = [
     ("coap", include_str!("../builtin/coap.yaml")),
     ("dns", include_str!("../builtin/dns.yaml")),
     ("ftp", include_str!("../builtin/ftp.yaml")),
@@ -22,6 +22,7 @@ const BUILTIN: [(&str, &str); 10] = [
     ("mqtt", include_str!("../builtin/mqtt.yaml")),
     ("resp", include_str!("../builtin/resp.yaml")),
     ("smtp", include_str!("../builtin/smtp.yaml")),
+    ("snmp", include_str!("../builtin/snmp.yaml")),
     ("tpm2", include_str!("../builtin/tpm2.yaml")),
     ("websocket", include_str!("../builtin/websocket.yaml")),
 ];

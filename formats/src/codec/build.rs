@@ -227,6 +227,7 @@ impl<'p> Builder<'p> {
             (Kind::Int { named, .. }, _) => Value::Int(named.first().map_or(0, |(_, value)| *value)),
             (Kind::Float { .. }, _) => Value::Float(0.0),
             (Kind::Bytes { named, .. }, _) if !named.is_empty() => Value::Bytes(named[0].clone()),
+            _ if op.element.dotted => Value::Bytes("1.3".into()),
             _ if let Some(pattern) = &op.pattern => Value::Bytes(pattern.shortest.clone().into()),
             (Kind::Padding { fill, .. }, _) => Value::Bytes(vec![*fill; size].into()),
             (kind, _) => {

@@ -6,7 +6,7 @@ use super::resume::STRIDE;
 use super::scope::Mark;
 use super::term::Facts;
 use super::transform;
-use midfuzz_core::format::{Coding, Kind, Repeat};
+use midfuzz_core::format::{Coding, Extent, Kind, Repeat};
 use midfuzz_core::path::Segment;
 use midfuzz_core::text::quote;
 use midfuzz_core::tree::Value;
@@ -18,13 +18,13 @@ const MAX_DECODED: usize = 32 << 20;
 
 impl<'p> Parser<'p> {
     /// Parses one more child of the node that started at `mark`.
-    fn child(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
+    pub(super) fn child(&mut self, op: &'p Op, mark: Mark) -> Result<(), Halt> {
         let node = self.node(op).map_err(|halt| self.inside(op, mark, halt))?;
         self.scope.push(node);
         Ok(())
     }
 
-    fn inside(&self, op: &Op, mark: Mark, mut halt: Halt) -> Halt {
+    pub(super) fn inside(&self, op: &Op, mark: Mark, mut halt: Halt) -> Halt {
         if let Halt::Unfit(failure) = &mut halt
             && !matches!(op.element.kind, Kind::Choice { inline: true, .. } | Kind::Check(_) | Kind::Set { .. })
         {
@@ -36,7 +36,7 @@ impl<'p> Parser<'p> {
 
     /// Runs `attempt`. If the bytes do not fit, nothing has changed and the answer says why.
     /// Passing a limit ends the whole message, unless the trial is `forgiving`.
-    fn trial(
+    pub(super) fn trial(
         &mut self,
         forgiving: bool,
         attempt: impl FnOnce(&mut Self) -> Result<(), Halt>,
@@ -57,7 +57,7 @@ impl<'p> Parser<'p> {
     }
 
     /// Whether the next byte alone shows that a trial of `op` would fail.
-    fn rules_out(&self, op: &Op) -> bool {
+    pub(super) fn rules_out(&self, op: &Op) -> bool {
         let next = self.rest().first().filter(|_| self.at.is_multiple_of(8));
         op.starts.as_ref().zip(next).is_some_and(|(starts, &next)| !starts[usize::from(next)])
     }
@@ -77,6 +77,7 @@ impl<'p> Parser<'p> {
             Kind::Choice { .. } => self.choice(op, mark),
             Kind::Transform { coding, .. } => self.transform(op, *coding, mark),
             Kind::Optional { .. } => self.optional(op, mark),
+            _ if let Extent::Tlv(tlv) = op.element.extent => self.tlv(op, tlv, mark),
             _ => {
                 self.struct_start = self.at / 8;
                 self.fields(op, mark)
@@ -88,7 +89,10 @@ impl<'p> Parser<'p> {
     }
 
     fn fields(&mut self, parent: &'p Op, mark: Mark) -> Result<(), Halt> {
-        let mut fields = self.scope.program.children(parent);
+        self.run(self.scope.program.children(parent), mark)
+    }
+
+    pub(super) fn run(&mut self, mut fields: impl Iterator<Item = &'p Op> + Clone, mark: Mark) -> Result<(), Halt> {
         while let Some(op) = fields.next() {
             if !self.holds(op, &op.condition).map_err(|halt| self.inside(op, mark, halt))? {
                 self.scope.bindings.bind(op, None);

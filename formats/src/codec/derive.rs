@@ -154,6 +154,7 @@ impl Writer<'_> {
         for &index in &self.repairs {
             let (slot, facts) = (&self.slots[index], Sight(self, index));
             let op = slot.op;
+            wanted.extend(self.tlv_lengths(index));
             for (reference, term, counted) in [(op.length_field, &op.size, false), (op.count_field, &op.term, true)] {
                 let (Some(reference), Some(term)) = (reference, term) else { continue };
                 let amount = if counted { self.count(index) } else { slot.bits.len().div_ceil(8) };

@@ -57,6 +57,7 @@ impl Parser<'_> {
                 let used = self.byte()? - if from_message { 0 } else { self.struct_start };
                 Value::Bytes(self.take(used.next_multiple_of(align) - used)?)
             }
+            _ if op.element.dotted => Value::Bytes(super::ber::unpack_arcs(self.take_rest()?)),
             _ => Value::Bytes(self.take_rest()?),
         };
         let allowed = match (&op.element.kind, &value) {
@@ -98,7 +99,9 @@ impl Parser<'_> {
                     }
                 }
             }
-            Wire::Varint { scheme: Varint::Plain, .. } if self.open => return Err(Halt::More(self.end + 1)),
+            Wire::Varint { scheme: Varint::Plain | Varint::Signed, .. } if self.open => {
+                return Err(Halt::More(self.end + 1));
+            }
             Wire::Varint { scheme, max_bytes } => {
                 self.byte()?;
                 match number::get_varint(self.rest(), scheme, max_bytes) {

@@ -1,5 +1,6 @@
 //! The interpreter of the format model: it parses, encodes, builds and generates. It knows no protocol and no syntax.
 
+pub(crate) mod ber;
 mod build;
 mod checksum;
 mod container;

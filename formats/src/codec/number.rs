@@ -11,6 +11,8 @@ pub(crate) fn limits(wire: Wire) -> (i128, i128) {
         Wire::Escaped { wider, .. } => of_bits(8 * u32::from(wider.into_iter().fold(1, u8::max)), false),
         Wire::Varint { scheme: Varint::Quic, .. } => of_bits(62, false),
         Wire::Varint { scheme: Varint::Plain, max_bytes } => of_bits((8 * max_bytes).min(64), false),
+        Wire::Varint { scheme: Varint::Signed, max_bytes } => of_bits(8 * max_bytes.min(15), true),
+        Wire::Varint { scheme: Varint::BerTag, max_bytes } => of_bits(8 * max_bytes.min(8), false),
         Wire::Varint { scheme: Varint::Ber, max_bytes } => of_bits((8 * (max_bytes - 1)).clamp(7, 64), false),
         Wire::Varint { scheme, max_bytes } => {
             of_bits((7 * max_bytes).min(64), matches!(scheme, Varint::Zigzag | Varint::SignedLeb128))
@@ -93,6 +95,14 @@ pub(crate) fn get_varint(bytes: &[u8], scheme: Varint, max_bytes: u32) -> Result
         Ok((rest.iter().fold(i128::from(high), |value, &byte| value << 8 | i128::from(byte)), size))
     };
     let (value, size) = match scheme {
+        Varint::Signed if bytes.len() > max_bytes.min(15) => return Err(LONG),
+        Varint::Signed => (get_bits(bytes, 0, 8 * bytes.len() as u32, true, false, false), bytes.len()),
+        Varint::BerTag if first & 0x1f != 0x1f => (first.into(), 1),
+        Varint::BerTag => match bytes[1..].iter().take(max_bytes.min(8) - 1).position(|byte| byte & 0x80 == 0) {
+            Some(last) => big_endian(first, last + 2)?,
+            None if bytes.len() < max_bytes.min(8) => return Err(BadVarint::Short(bytes.len() + 1)),
+            None => return Err(BadVarint::Invalid("the tag has more bytes than it may")),
+        },
         Varint::Quic => big_endian(first & 0x3f, 1 << (first >> 6))?,
         Varint::Ber if first < 0x80 => (first.into(), 1),
         Varint::Ber if first == 0x80 => return Err(BadVarint::Invalid("the length is indefinite")),
@@ -128,6 +138,8 @@ pub(crate) fn put_varint(out: &mut Vec<u8>, scheme: Varint, value: i128) {
             out[start] |= (size.ilog2() as u8) << 6;
         }
         Varint::Plain => out.extend(low(bits.div_ceil(8))),
+        Varint::Signed => out.extend(low(bits / 8 + 1)),
+        Varint::BerTag => out.extend(low(bits.div_ceil(8).max(1))),
         Varint::Ber if bits < 8 => out.push(value as u8),
         Varint::Ber => out.extend([0x80 | bits.div_ceil(8) as u8].into_iter().chain(low(bits.div_ceil(8)))),
         _ => {

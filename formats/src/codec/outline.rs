@@ -29,6 +29,7 @@ impl Program {
             let op = &self.ops[id];
             let all = |can: &dyn Fn(u8) -> bool| Box::new(std::array::from_fn(|byte| can(byte as u8)));
             self.ops[id].starts = match (&op.element.constant, &op.pattern, &op.element.kind) {
+                _ if let Some(starts) = self.tlv_starts(op) => Some(starts),
                 (Some(Value::Bytes(constant)), ..) => constant.first().map(|first| all(&|byte| byte == *first)),
                 (_, Some(pattern), _) => Some(all(&|byte| pattern.starts(&[byte]) != Some(false))),
                 (_, _, Kind::Struct(_)) => {

@@ -97,6 +97,9 @@ impl<'a> Slot<'a> {
                 out.extend_from_slice(&source.bytes);
                 return Ok(false);
             }
+            (_, Value::Bytes(text), _) if self.op.element.dotted => {
+                out.extend_from_slice(super::ber::pack_arcs(text).as_deref().unwrap_or(text));
+            }
             (_, Value::Bytes(bytes), _) => out.extend_from_slice(bytes),
             (_, Value::Float(value), Kind::Float { bits, little }) => {
                 let raw = if *bits == 32 { (*value as f32).to_bits().into() } else { value.to_bits() };
@@ -209,6 +212,8 @@ impl<'a> Writer<'a> {
             self.slots[index].links = self.links.len();
             self.slots[index].variables = self.program.replays.then(|| self.variables.clone());
             self.links.extend(op.references.iter().map(|reference| bindings.head(self.program, reference)));
+            self.repairs.push(index);
+        } else if matches!(op.element.extent, Extent::Tlv(_)) {
             self.repairs.push(index);
         }
         Ok(())

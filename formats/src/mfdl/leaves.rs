@@ -13,7 +13,7 @@ use std::rc::Rc;
 const MAX_BITS: i128 = 120;
 const CRC_PARAMETERS: [&str; 5] = ["poly", "init", "reflect-in", "reflect-out", "xor-out"];
 
-const SCHEMES: [(&str, Varint); 7] = [
+const SCHEMES: [(&str, Varint); 8] = [
     ("leb128", Varint::Leb128),
     ("sleb128", Varint::SignedLeb128),
     ("zigzag", Varint::Zigzag),
@@ -21,6 +21,7 @@ const SCHEMES: [(&str, Varint); 7] = [
     ("quic", Varint::Quic),
     ("ber", Varint::Ber),
     ("plain", Varint::Plain),
+    ("signed", Varint::Signed),
 ];
 
 const ROLES: [(&str, Role); 6] = [
@@ -166,10 +167,11 @@ impl<'x> Loader<'x> {
                 if scheme == Varint::Quic {
                     origin.refuse(&["max-bytes"], "a QUIC varint has up to 8 bytes")?;
                 }
-                if scheme != Varint::Plain {
-                    origin.refuse(&["size", "prefix"], "only a plain varint needs an extent")?;
+                if !matches!(scheme, Varint::Plain | Varint::Signed) {
+                    origin.refuse(&["size", "prefix"], "only a plain or signed varint needs an extent")?;
                 }
-                Wire::Varint { scheme, max_bytes: small("max-bytes", 1..=16)?.unwrap_or(10) }
+                let (most, usual) = if scheme == Varint::Signed { (15, 15) } else { (16, 10) };
+                Wire::Varint { scheme, max_bytes: small("max-bytes", 1..=most)?.unwrap_or(usual) }
             }
             "number" => {
                 let (radix, digits) = (small("radix", 2..=36)?.unwrap_or(10), small("digits", 1..=64)?);

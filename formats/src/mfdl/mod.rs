@@ -3,6 +3,7 @@
 mod expr;
 mod leaves;
 mod structure;
+mod tlv;
 mod vocabulary;
 mod xml;
 

@@ -1,5 +1,6 @@
 //! Tags to elements: named types, containers, extents and the shorthands. `leaves` reads the other fields.
 
+use super::tlv::Header;
 use super::vocabulary::{self, FIELDS};
 use super::xml::{Attribute, Place, Tag};
 use crate::LoadError;
@@ -14,7 +15,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 const MAX_ELEMENTS: usize = 200_000;
 /// The most types that stand for, or are inlined into, one another.
 const MAX_ALIASES: usize = 32;
-const EXTENTS: [&str; 4] = ["size", "prefix", "until", "pattern"];
+const EXTENTS: [&str; 5] = ["size", "prefix", "until", "pattern", "tag"];
 
 pub(super) type Read<T> = Result<T, SourceError>;
 
@@ -29,6 +30,11 @@ impl<'x> Origin<'x> {
 
     pub(super) fn get(&self, name: &str) -> Option<&'x Attribute> {
         self.0.iter().find_map(|tag| tag.get(name))
+    }
+
+    /// The attribute on each tag that has it, the one that counts first.
+    pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &'x Attribute> {
+        self.0.iter().filter_map(move |tag| tag.get(name))
     }
 
     pub(super) fn read<T>(&self, name: &str, read: impl FnOnce(&Attribute) -> Read<T>) -> Read<Option<T>> {
@@ -75,11 +81,14 @@ pub(super) struct Loader<'x> {
     pub(super) files: &'x [Tag],
     pub(super) enums: HashMap<Name, &'x Tag>,
     types: HashMap<Name, &'x Tag>,
-    model: Model,
+    pub(super) model: Model,
     origins: Vec<Origin<'x>>,
     /// The group of each container tag, and those that are still to be filled.
     groups: HashMap<*const Tag, GroupId>,
-    unfilled: VecDeque<(GroupId, &'x Tag)>,
+    pub(super) unfilled: VecDeque<(GroupId, &'x Tag)>,
+    /// A struct has a group for each `tag` that it is used with. All constructed strings share one.
+    pub(super) tagged: HashMap<(*const Tag, Header), GroupId>,
+    pub(super) segments: Option<GroupId>,
     inlined: usize,
 }
 
@@ -87,7 +96,8 @@ pub(super) struct Loader<'x> {
 pub(super) fn model<'x>(files: &'x [Tag], root: Option<&str>) -> Result<(Model, Vec<Origin<'x>>), LoadError> {
     let (enums, types, groups) = (HashMap::new(), HashMap::new(), HashMap::new());
     let (model, origins, unfilled) = (Model::default(), Vec::new(), VecDeque::new());
-    let mut loader = Loader { files, enums, types, model, origins, groups, unfilled, inlined: 0 };
+    let (tagged, segments) = (HashMap::new(), None);
+    let mut loader = Loader { tagged, segments, files, enums, types, model, origins, groups, unfilled, inlined: 0 };
     files.iter().flat_map(|format| &format.children).try_for_each(|tag| loader.declare(tag))?;
 
     let (main, is_type) = (&files[0], |tag: &&Tag| FIELDS.split(' ').any(|field| field == tag.name));
@@ -116,7 +126,10 @@ pub(super) fn model<'x>(files: &'x [Tag], root: Option<&str>) -> Result<(Model, 
         }
     }
     while let Some((group, tag)) = loader.unfilled.pop_front() {
-        loader.model.groups[group] = loader.members(tag)?;
+        let members = loader.members(tag)?;
+        // The fields of a struct with a `tag` follow the tag and length.
+        let at = loader.model.groups[group].len().min(2);
+        loader.model.groups[group].splice(at..at, members);
     }
     if let Kind::Choice { group, inline: true, .. } = loader.model.elements[loader.model.root].kind
         && let Some(&leaf) =
@@ -197,7 +210,7 @@ impl<'x> Loader<'x> {
         Ok(origin)
     }
 
-    fn add(&mut self, element: Element, origin: Origin<'x>) -> Read<ElementId> {
+    pub(super) fn add(&mut self, element: Element, origin: Origin<'x>) -> Read<ElementId> {
         if self.origins.len() == MAX_ELEMENTS {
             return Err(origin.0[0]
                 .place
@@ -275,6 +288,7 @@ impl<'x> Loader<'x> {
                 &["if", "when", "destructive", "edit", "names-message", "eager", "size", "prefix", "until", "pattern"],
                 help,
             )?;
+            origin.refuse(&["tag"], help)?;
             self.inlined += 1;
             if origin.tag().name != "struct" || tag.get("name").is_some() {
                 return Err(tag.place.error("this cannot be inlined", help));
@@ -324,7 +338,9 @@ impl<'x> Loader<'x> {
         {
             origin.refuse(&["inline"], "only the item of a <repeat>, or a whole message, can be an inline choice")?;
         }
-        let mut element = Element::new(name.clone(), self.kind(&origin)?);
+        let tagged = origin.either(&EXTENTS)?.is_some_and(|given| given.name == "tag");
+        let kind = if tagged && tag.name == "struct" { self.tagged_struct(&origin)? } else { self.kind(&origin)? };
+        let mut element = Element::new(name.clone(), kind);
         element.type_name = (origin.0.len() > 1 || parent.is_none()).then(|| tag.need("name")?.word()).transpose()?;
         element.condition = origin.read("if", Attribute::expr)?;
         element.when = origin.read("when", Attribute::cases)?.unwrap_or_default();
@@ -341,7 +357,7 @@ impl<'x> Loader<'x> {
             ids.push(loader.add(prefix, origin.clone())?);
             Ok::<_, SourceError>(Expr::Field(vec![name]))
         };
-        element.extent = match origin.either(&EXTENTS)? {
+        element.extent = match origin.either(&EXTENTS)?.filter(|_| !tagged) {
             None => Extent::Natural,
             Some(given) if given.name == "size" => Extent::Size(given.expr()?),
             Some(given) if given.name == "prefix" => Extent::Size(prefix(self, given, "length")?),
@@ -361,6 +377,10 @@ impl<'x> Loader<'x> {
                 return Err(given.place.error("only a container has values in it", "put this on the struct around it"));
             }
         }
+        if tagged {
+            origin.refuse(&["count-prefix"], "nothing stands between a length and its content")?;
+            element = self.tagged_field(element, &origin)?;
+        }
         if alone && !ids.is_empty() {
             element.name = "value".into();
         }
@@ -379,7 +399,10 @@ impl<'x> Loader<'x> {
                 .place
                 .error(format!("`{}` is not an integer", given.value), "name an <int>, <varint> or <number>"));
         }
-        origin.refuse(&["size", "prefix", "pattern", "const", "value", "pointer"], "this type is used as a prefix")?;
+        origin.refuse(
+            &["size", "prefix", "pattern", "const", "value", "pointer", "tag"],
+            "this type is used as a prefix",
+        )?;
         let mut element = Element::new(name, self.leaf(&origin)?);
         element.extent = origin.read("until", Attribute::bytes)?.map_or(Extent::Natural, Extent::Until);
         self.finish_leaf(&origin, &mut element).map(|()| element)

@@ -21,12 +21,12 @@ const ELEMENTS: [(&str, &str, &str); 21] = [
     ("check", "test if", ""),
     (
         "int",
-        "bits signed endian bit-order const default range enum strict value verify pointer base names-message role escape wider",
+        "tag bits signed endian bit-order const default range enum strict value verify pointer base names-message role escape wider",
         "value",
     ),
     (
         "varint",
-        "scheme max-bytes size prefix const default range enum strict value verify pointer base names-message role",
+        "tag scheme max-bytes size prefix const default range enum strict value verify pointer base names-message role",
         "value",
     ),
     (
@@ -35,16 +35,20 @@ const ELEMENTS: [(&str, &str, &str); 21] = [
         "value",
     ),
     ("float", "bits endian default", ""),
-    ("bytes", "size prefix until pattern const default enum strict value verify names-message role eager", "value"),
-    ("string", "size prefix until pattern const default enum strict value verify names-message role eager", "value"),
+    ("bytes", "tag size prefix until pattern const default enum strict value verify names-message role eager", "value"),
+    (
+        "string",
+        "tag size prefix until pattern const default enum strict value verify names-message role eager",
+        "value",
+    ),
     ("checksum", "algorithm covers verify bits endian spelling digits poly init reflect-in reflect-out xor-out", ""),
     ("padding", "align from size fill", ""),
-    ("struct", "size prefix until pattern names-message eager", "* set check"),
-    ("repeat", "size prefix until pattern count count-prefix last separator leading trial item", "* set check"),
+    ("struct", "tag size prefix until pattern names-message eager", "* set check"),
+    ("repeat", "tag size prefix until pattern count count-prefix last separator leading trial item", "* set check"),
     ("optional", "test size prefix", "* set check"),
-    ("choice", "on inline size prefix until pattern names-message", "*"),
+    ("choice", "tag on inline size prefix until pattern names-message", "*"),
     ("transform", "coding size prefix until pattern key", "* set check"),
-    ("use", "type inline size prefix until pattern const default value names-message role", ""),
+    ("use", "tag type inline size prefix until pattern const default value names-message role", ""),
 ];
 
 fn is_field(element: &str) -> bool {
