@@ -24,6 +24,10 @@ pub struct Field {
 pub struct Facets {
     /// The fewest and the most items of a repeat. `usize::MAX` is no limit.
     pub occurs: Option<(usize, usize)>,
+    /// The sizes that a string may have, in letters: runs in order, with both ends included. Empty for any.
+    pub sizes: Vec<(usize, usize)>,
+    /// The letters to make a string of, each as its bytes. Empty for any byte.
+    pub alphabet: Vec<Bytes>,
     /// Values on each limit and just past it, as text.
     pub edges: Vec<Blob>,
     /// The encoder escapes the value as XML text, so markup reaches the target only as raw bytes.

@@ -1,6 +1,8 @@
 //! Importers: each turns another language's description into MFDL, which is then loaded as any other. A run stores
 //! that MFDL, so it opens whatever later becomes of the importer.
 
+mod asn1;
+
 use crate::draft::Draft;
 use crate::{LoadError, mfdl};
 use midfuzz_core::text::SourceError;
@@ -19,7 +21,7 @@ const IMPORTERS: &[Importer] = &[
     // XML Schema
 
     // ASN.1
-
+    asn1::IMPORTER,
     // Kaitai Struct
 ];
 

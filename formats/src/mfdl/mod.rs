@@ -2,6 +2,7 @@
 
 mod expr;
 mod leaves;
+mod sizes;
 mod structure;
 mod tlv;
 mod vocabulary;

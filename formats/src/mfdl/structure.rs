@@ -377,6 +377,7 @@ impl<'x> Loader<'x> {
                 return Err(given.place.error("only a container has values in it", "put this on the struct around it"));
             }
         }
+        super::sizes::add_facets(&origin, &mut element)?;
         if tagged {
             origin.refuse(&["count-prefix"], "nothing stands between a length and its content")?;
             element = self.tagged_field(element, &origin)?;

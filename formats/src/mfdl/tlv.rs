@@ -19,19 +19,20 @@ pub(super) struct Header {
 }
 
 impl Attribute {
-    /// The tag, or `None` for any, and whether it is said to be constructed.
-    fn identifier(&self) -> Read<(Option<Identifier>, Option<bool>)> {
+    /// The tag, and the one that it stands in place of, with `None` for any. Then whether it is said to be constructed.
+    fn identifiers(&self) -> Read<([Option<Identifier>; 2], Option<bool>)> {
         let text = self.value.split_whitespace().collect::<Vec<_>>().join(" ").to_ascii_lowercase();
         let forms = [(" constructed", true), (" primitive", false)];
         let stated = forms.iter().find_map(|(word, form)| Some((text.strip_suffix(word)?, Some(*form))));
         let (text, form) = stated.unwrap_or((&text, None));
-        match Identifier::read(text) {
-            None if text != "any" => {
-                let near = suggest(text, UNIVERSAL.iter().map(|(name, _)| *name));
+        let (outer, own) = text.find("] ").map_or((text, text), |at| (&text[..=at], &text[at + 2..]));
+        match [outer, own].map(Identifier::read) {
+            [None, _] | [_, None] if text != "any" => {
+                let near = suggest(own, UNIVERSAL.iter().map(|(name, _)| *name));
                 let help = format!("write `[0]`, `[APPLICATION 1]`, `any`, or a universal type: {near}");
                 Err(self.place.error(format!("`{}` is not a tag", self.value), help))
             }
-            identifier => Ok((identifier, form)),
+            identifiers => Ok((identifiers, form)),
         }
     }
 }
@@ -49,13 +50,13 @@ fn bytes() -> Kind {
 
 impl Origin<'_> {
     /// The tag of the type itself, which says how its content is written whatever tag a `<use>` puts in its place.
-    fn own_tag(&self) -> Read<Option<Identifier>> {
-        self.all("tag").last().map_or(Ok(None), |own| Ok(own.identifier()?.0))
+    pub(super) fn own_tag(&self) -> Read<Option<Identifier>> {
+        self.all("tag").last().map_or(Ok(None), |own| Ok(own.identifiers()?.0[1]))
     }
 
     fn header(&self, kind: Option<&Kind>) -> Read<Header> {
-        let given = self.all("tag").map(Attribute::identifier).collect::<Read<Vec<_>>>()?;
-        let (identifier, own) = (given.first().and_then(|(identifier, _)| *identifier), self.own_tag()?);
+        let given = self.all("tag").map(Attribute::identifiers).collect::<Read<Vec<_>>>()?;
+        let (identifier, own) = (given.first().and_then(|([outer, _], _)| *outer), self.own_tag()?);
         let universal = own.filter(|own| own.class == Class::Universal);
         let usual = universal.map_or(kind.is_none_or(|kind| kind.group().is_some()), Identifier::is_constructed);
         let constructed = given.iter().find_map(|(_, form)| *form).unwrap_or(usual);
