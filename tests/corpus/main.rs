@@ -1,5 +1,6 @@
 //! Files that other people's tools saved, through the real binary. They are in the folder that `MIDFUZZ_CORPUS` names.
 
+mod asn1;
 mod captures;
 
 use serde_json::Value;

@@ -38,6 +38,14 @@ fn can_start(tag: &Op, tlv: Tlv, byte: u8) -> bool {
 }
 
 impl Program {
+    /// Whether it is a choice among values of any tag, which stands for what a format does not know.
+    pub(super) fn is_unknown(&self, op: &Op) -> bool {
+        let takes_any = |branch: &Op| {
+            matches!(branch.element.extent, Extent::Tlv(_)) && self.children(branch).next().and_then(wanted).is_none()
+        };
+        matches!(op.element.kind, Kind::Choice { .. }) && self.children(op).all(takes_any)
+    }
+
     pub(super) fn tlv_starts(&self, op: &Op) -> Option<Box<[bool; 256]>> {
         let (Extent::Tlv(tlv), Some(tag)) = (&op.element.extent, self.children(op).next()) else { return None };
         Some(Box::new(std::array::from_fn(|byte| can_start(tag, *tlv, byte as u8))))

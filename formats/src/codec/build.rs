@@ -203,7 +203,8 @@ impl<'p> Builder<'p> {
             }
             Kind::Repeat(_) => {
                 let least = self.amount(op, &op.term).unwrap_or(op.last.is_some().into());
-                let count = self.draw_count(op, least).unwrap_or(least);
+                let (fewest, most) = op.field.facets.as_ref().and_then(|it| it.occurs).unwrap_or((0, usize::MAX));
+                let count = self.draw_count(op, least).unwrap_or(least).clamp(fewest, most);
                 self.container(op, |builder| (0..count).try_for_each(|nth| builder.item(op, nth + 1 == count)))?
             }
             Kind::Choice { inline, .. } => {
@@ -227,8 +228,8 @@ impl<'p> Builder<'p> {
             (Kind::Int { named, .. }, _) => Value::Int(named.first().map_or(0, |(_, value)| *value)),
             (Kind::Float { .. }, _) => Value::Float(0.0),
             (Kind::Bytes { named, .. }, _) if !named.is_empty() => Value::Bytes(named[0].clone()),
-            _ if op.element.dotted => Value::Bytes("1.3".into()),
             _ if let Some(pattern) = &op.pattern => Value::Bytes(pattern.shortest.clone().into()),
+            _ if let Some(letters) = op.least_letters().filter(|_| size == 0) => Value::Bytes(letters),
             (Kind::Padding { fill, .. }, _) => Value::Bytes(vec![*fill; size].into()),
             (kind, _) => {
                 Value::Bytes(vec![if matches!(kind, Kind::Bytes { text: true, .. }) { b'a' } else { 0 }; size].into())
@@ -260,7 +261,9 @@ impl<'p> Builder<'p> {
         {
             return Ok(branch);
         } else {
-            branches.sort_by_key(|branch| (branch.element.destructive, branch.height));
+            branches.sort_by_key(|branch| {
+                (branch.element.destructive, self.scope.program.is_unknown(branch), branch.height)
+            });
         }
         let name = &branches[0].field.name;
         let mut select = |branch: &&'p Op| {

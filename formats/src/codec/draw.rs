@@ -190,7 +190,8 @@ impl<'p> Builder<'p> {
         let mut ranked: Vec<_> = branches.map(|branch| (draw.dice.roll(), branch)).collect();
         ranked.sort_by_key(|(roll, branch)| {
             let is_barred = branch.element.destructive && !draw.destructive;
-            let is_last_resort = branch.takes_anything() && selector.is_none();
+            let is_last_resort =
+                (branch.takes_anything() || self.scope.program.is_unknown(branch)) && selector.is_none();
             (
                 draw.distance(branch).unwrap_or(usize::MAX),
                 is_barred,
@@ -255,6 +256,11 @@ impl<'p> Builder<'p> {
             }
             Shape::Float { .. } => Value::Float(draw.int(-1 << 20, 1 << 20) as f64 / 16.0),
             Shape::Bytes(shape) if let Some(value) = draw.dice.pick(&shape.named) => Value::Bytes(value.clone()),
+            _ if let Some(letters) =
+                op.draw_letters(&mut draw.dice).filter(|_| size.is_none() && op.pattern.is_none()) =>
+            {
+                Value::Bytes(letters)
+            }
             Shape::Bytes(shape) => {
                 let most = shape.capacity.map_or(usize::MAX, |capacity| capacity as usize);
                 let size = size.unwrap_or_else(|| (1 + draw.dice.small(16)).min(most));

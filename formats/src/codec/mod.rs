@@ -8,6 +8,7 @@ mod derive;
 mod draw;
 mod generate;
 mod leaf;
+mod letters;
 pub(crate) mod number;
 mod outline;
 mod parse;

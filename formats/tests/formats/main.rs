@@ -1,5 +1,7 @@
 //! The formats crate as its users see it.
 
+mod asn1;
+mod ber;
 mod binary;
 mod binary_rules;
 mod building;

@@ -141,6 +141,10 @@ impl<'s, 'm> Writer<'s, 'm> {
                 self.uses.push(number);
                 using(&self.types[number].name)
             }
+            (Step::Open(..), Form::Reference { fields, .. }) if fields.len() > 1 => {
+                scope.note(ty.at, "this is an open type: a table is not followed through one object to another");
+                using("ANY")
+            }
             (Step::Open(class, field), _) => self.table(&class, field, table, depth)?.unwrap_or(using("ANY")),
             (_, Form::Simple { tag, named }) => return self.simple(*tag, named, *context, &constraints, depth),
             (_, Form::Tagged { class, number, implicit, inner }) => {
@@ -217,6 +221,7 @@ impl<'s, 'm> Writer<'s, 'm> {
         depth: usize,
     ) -> Read<Option<Draft>> {
         let (scope, Some((tokens, context))) = (self.scope, constraint) else { return Ok(None) };
+        scope.enter(&(tokens.start..tokens.end + self.keys.len()), 0)?;
         let mut cursor = scope.source.cursor(tokens);
         let set = (cursor.value(), context);
         let Some(relation) = cursor.brackets("{")? else { return Ok(None) };

@@ -225,6 +225,9 @@ impl Reader<'_, '_> {
             self.pass_to(&["::=", "END"]);
             self.macros.entry(word).or_insert((start, 0)).1 += 1;
             of = None;
+            if self.cursor.peek() != "::=" {
+                return Ok(Body::Broken(self.cursor.expected("`::=`")));
+            }
         }
         self.cursor.expect("::=")?;
         let mut value = self.cursor.value();

@@ -61,7 +61,8 @@ fn block_comment(rest: &str) -> Option<usize> {
 /// Only within a module may a quotation span lines, so that the prose around one cannot swallow it.
 fn quotation(rest: &str, in_module: bool) -> Option<usize> {
     let (quote, mut end) = (char::from(rest.as_bytes()[0]), 0);
-    while rest[end..].starts_with(quote) {
+    // A string writes its own quotation mark twice.
+    while end == 0 || (quote == '"' && rest[end..].starts_with(quote)) {
         end += 1 + rest[end + 1..].find(|c| c == quote || (!in_module && is_line_end(c)))?;
         end += rest[end..].starts_with(quote).then_some(1)?;
     }
