@@ -28,7 +28,10 @@ fn offered<'p>(program: &'p Program, op: &'p Op) -> Vec<(Name, &'p Op)> {
         (if op.element.name_upper { name.to_uppercase() } else { name }.into(), op)
     };
     match &op.element.kind {
-        Kind::Choice { .. } => program.children(op).map(|branch| (branch.field.name.clone(), branch)).collect(),
+        Kind::Choice { .. } => {
+            let known = program.children(op).filter(|branch| !program.is_unknown(branch));
+            known.map(|branch| (branch.field.name.clone(), branch)).collect()
+        }
         Kind::Int { named, .. } => named.iter().map(|(name, _)| (name.clone(), op)).collect(),
         Kind::Bytes { named, .. } => {
             let cases =

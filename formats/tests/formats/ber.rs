@@ -139,9 +139,6 @@ fn snmp_names_each_version_by_its_pdu_and_builds_every_branch() {
     assert_eq!([&*plain.name, &*version_3(7, b"\x04\x02ab").name], ["GetRequest", "Encrypted"]);
     assert_eq!(value(&plain, "user.value"), text("ann"));
     let message = parse(&snmp, GET);
-    assert_eq!(
-        (&*message.kind(), value(&message, "name.value")),
-        ("GetRequest v2c noError", text("1.3.6.1.2.1.1.1.0"))
-    );
+    assert_eq!((&*message.kind(), value(&message, "name.value")), ("GetRequest noError", text("1.3.6.1.2.1.1.1.0")));
     assert!(explore(&snmp, &message).iter().any(|built| built.destructive && &*built.name == "SetRequest"));
 }
