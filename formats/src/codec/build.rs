@@ -144,6 +144,9 @@ impl<'p> Builder<'p> {
             Kind::Repeat(_) if op.term.is_some() && op.count_field.is_none() && !self.count_is_derived(op) => {
                 Err("its count is fixed".into())
             }
+            Kind::Repeat(_) if op.element.grammar && old.len() >= op.occurs().1 => {
+                Err("it has all the items that it may".into())
+            }
             Kind::Repeat(_) => self.container(op, |builder| {
                 // An item that marks the end stays at the end.
                 let (before, after) = old.split_at(old.len().saturating_sub(op.last.is_some().into()));
@@ -212,7 +215,10 @@ impl<'p> Builder<'p> {
                 let branch = self.fresh(branch)?;
                 if *inline { branch } else { Node::built(op.field.clone(), Value::Children(Arc::new(vec![branch]))) }
             }
-            _ => Node::built(op.field.clone(), self.draw_value(op).unwrap_or_else(|| self.least(op))),
+            _ => {
+                let value = self.draw_value(op).unwrap_or_else(|| self.least(op));
+                super::grammar::spelled(op, &value).unwrap_or_else(|| Node::built(op.field.clone(), value))
+            }
         };
         self.depth -= 1;
         Ok(node)

@@ -133,9 +133,15 @@ fn reread(program: &Program, message: &Message, wish: &Wish) -> Built<Message> {
     }
 }
 
-fn is_alike(drawn: &Node, read: &Node) -> bool {
+/// A grammar may read the same bytes in several ways, all of them right.
+fn is_alike(program: &Program, drawn: &Node, read: &Node) -> bool {
     let (ours, theirs) = (drawn.children(), read.children());
-    drawn.name() == read.name() && ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| is_alike(a, b))
+    if program.of(drawn).is_some_and(|op| op.element.grammar) {
+        return drawn.name() == read.name();
+    }
+    drawn.name() == read.name()
+        && ours.len() == theirs.len()
+        && ours.iter().zip(theirs).all(|(a, b)| is_alike(program, a, b))
 }
 
 pub(super) fn generate(
@@ -155,7 +161,7 @@ pub(super) fn generate(
             read if wish.name.is_some_and(|name| !name.eq_ignore_ascii_case(&read.name)) => {
                 Err(format!("what was made is read as `{}`", read.name))
             }
-            read => Ok((is_alike(&drawn.tree, &read.tree), read)),
+            read => Ok((is_alike(program, &drawn.tree, &read.tree), read)),
         }
     };
     let (mut second_best, mut why) = (None, String::new());

@@ -7,6 +7,7 @@ mod container;
 mod derive;
 mod draw;
 mod generate;
+mod grammar;
 mod leaf;
 mod letters;
 pub(crate) mod number;
@@ -23,6 +24,7 @@ mod term;
 pub(crate) mod transform;
 mod write;
 
+pub(crate) use pattern::Pattern;
 pub(crate) use program::Program;
 
 use crate::Format;

@@ -49,7 +49,7 @@ pub(super) struct Parser<'p> {
     pub(super) struct_start: usize,
     pub(super) notes: Notes,
     pub(super) skim: Option<Skim<'p>>,
-    depth: usize,
+    pub(super) depth: usize,
     pub(super) trials: usize,
     work: usize,
     /// The most bytes, decoded ones too, that have been looked at.
@@ -278,12 +278,18 @@ impl<'p> Parser<'p> {
         }
     }
 
-    pub(super) fn node(&mut self, op: &'p Op) -> Result<Node, Halt> {
+    /// Is called before each node is read.
+    pub(super) fn count_node(&mut self) -> Result<(), Halt> {
         self.spend(ELEMENT_WORK, 0)?;
         self.notes.nodes += 1;
         if self.depth >= MAX_DEPTH || self.notes.nodes > MAX_NODES {
             return Err(self.limit(format!("the message passes the limit of {MAX_DEPTH} levels or {MAX_NODES} fields")));
         }
+        Ok(())
+    }
+
+    pub(super) fn node(&mut self, op: &'p Op) -> Result<Node, Halt> {
+        self.count_node()?;
         self.refuse_other_constant(op)?;
         let (start, outer) = (self.at, (self.end, self.open));
         self.open &= !op.element.eager;
@@ -292,8 +298,11 @@ impl<'p> Parser<'p> {
             (self.end, self.open) = (start / 8 + size, false);
         }
         self.depth += 1;
-        let value =
-            if op.element.kind.group().is_some() { self.container(op) } else { self.leaf(op, extent.is_some()) };
+        let value = match op.element.kind.group() {
+            Some(_) if op.element.grammar => self.rule(op, extent.is_some()),
+            Some(_) => self.container(op),
+            None => self.leaf(op, extent.is_some()),
+        };
         self.depth -= 1;
         let (end, left) = (self.end, self.rest().len());
         (self.end, self.open) = outer;
@@ -304,16 +313,21 @@ impl<'p> Parser<'p> {
             }
             self.at = 8 * (end + op.delimiter().map_or(0, Bytes::len));
         }
+        Ok(self.finished(op, value, start))
+    }
+
+    /// The node that reaches from the bit `start` to here.
+    pub(super) fn finished(&mut self, op: &Op, value: Value, start: usize) -> Node {
         self.notes.destructive |= op.element.destructive;
         self.notes.to_verify |=
             op.element.verify && matches!(op.element.derive, Some(Derive::Formula(_) | Derive::Checksum { .. }));
         if let (Kind::Choice { inline: true, .. }, Value::Children(branch)) = (&op.element.kind, &value) {
-            return Ok(branch[0].clone());
+            return branch[0].clone();
         }
         let node = Node::parsed(op.field.clone(), value, start / 8, self.input.slice(start / 8..self.at.div_ceil(8)));
         if op.element.names_message {
             self.notes.name = self.notes.name.take().or_else(|| message_name(op, &node));
         }
-        Ok(node)
+        node
     }
 }

@@ -42,13 +42,18 @@ impl Scan {
 
 impl Pattern {
     pub(crate) fn new(source: &str) -> Result<Pattern, String> {
+        Pattern::but(source, None)
+    }
+
+    /// What matches `except` as a whole is no match.
+    pub(crate) fn but(source: &str, except: Option<&str>) -> Result<Pattern, String> {
         let limit = Some(MAX_AUTOMATON);
         let config = dense::Config::new().start_kind(StartKind::Anchored).match_kind(MatchKind::All).accelerate(false);
         let dfa = dense::Builder::new()
             .configure(config.dfa_size_limit(limit).determinize_size_limit(limit))
             .syntax(syntax::Config::new().unicode(false).utf8(false).dot_matches_new_line(true))
             .thompson(thompson::Config::new().utf8(false).nfa_size_limit(limit))
-            .build(source)
+            .build_many(&[source].into_iter().chain(except).collect::<Vec<_>>())
             .map_err(|error| cause(&error))?;
         let start = dfa.start_state(&start::Config::new().anchored(Anchored::Yes)).map_err(|error| cause(&error))?;
         let bytes = one_of_each_class(&dfa);
@@ -61,11 +66,11 @@ impl Pattern {
             at += 1;
         }
         // The automaton tells of a match one byte late.
-        let ends = |state| dfa.is_match_state(dfa.next_eoi_state(state));
+        let ends = |state| tells(&dfa, dfa.next_eoi_state(state));
         seen.retain(|&state| !ends(state) && bytes.iter().all(|&byte| dfa.is_dead_state(dfa.next_state(state, byte))));
         let settles = |&state: &StateID| {
             let mut next = bytes.iter().map(|&byte| dfa.next_state(state, byte));
-            next.all(|next| seen.contains(&next) && dfa.is_match_state(next) == ends(state))
+            next.all(|next| seen.contains(&next) && tells(&dfa, next) == ends(state))
         };
         let settled = states.iter().map(|(state, ..)| *state).filter(settles).collect();
 
@@ -79,6 +84,31 @@ impl Pattern {
         Ok(Pattern { source: source.into(), dfa, start, settled, shortest, ways: OnceLock::new() })
     }
 
+    /// In bytes of memory.
+    pub(crate) fn size(&self) -> usize {
+        self.dfa.memory_usage()
+    }
+
+    pub(super) fn start(&self) -> StateID {
+        self.start
+    }
+
+    /// Bytes of one class lead to the same states.
+    pub(super) fn class(&self, byte: u8) -> u8 {
+        self.dfa.byte_classes().get(byte)
+    }
+
+    /// The next state, if some match goes that way.
+    pub(super) fn step(&self, state: StateID, byte: u8) -> Option<StateID> {
+        Some(self.dfa.next_state(state, byte))
+            .filter(|next| self.ways.get_or_init(|| self.find_ways()).contains_key(next))
+    }
+
+    /// Whether the bytes that led to `state` are a match.
+    pub(super) fn ends(&self, state: StateID) -> bool {
+        tells(&self.dfa, self.dfa.next_eoi_state(state))
+    }
+
     fn find_ways(&self) -> HashMap<StateID, Option<u8>> {
         let (bytes, mut states, mut at) = (one_of_each_class(&self.dfa), vec![self.start], 0);
         let mut entries: HashMap<StateID, Vec<(StateID, u8)>> = HashMap::from([(self.start, Vec::new())]);
@@ -89,7 +119,7 @@ impl Pattern {
             }
             at += 1;
         }
-        states.retain(|&state| self.dfa.is_match_state(self.dfa.next_eoi_state(state)));
+        states.retain(|&state| self.ends(state));
         let (mut ways, mut at): (HashMap<_, _>, _) = (states.iter().map(|&state| (state, None)).collect(), 0);
         while let Some(state) = states.get(at) {
             for &(before, byte) in &entries[state] {
@@ -127,11 +157,11 @@ impl Pattern {
         let mut state = self.start;
         for &byte in input {
             state = self.dfa.next_state(state, byte);
-            if self.dfa.is_match_state(state) || self.dfa.is_dead_state(state) {
-                return Some(self.dfa.is_match_state(state));
+            if tells(&self.dfa, state) || self.dfa.is_dead_state(state) {
+                return Some(tells(&self.dfa, state));
             }
         }
-        self.dfa.is_match_state(self.dfa.next_eoi_state(state)).then_some(true)
+        self.ends(state).then_some(true)
     }
 
     /// Matches at the front of `input`.
@@ -140,16 +170,22 @@ impl Pattern {
             mark.map_or((self.start, 0, None), |[state, read, told]| (StateID::must(state), read, told.checked_sub(1)));
         for (at, &byte) in input.iter().enumerate().skip(from) {
             let next = self.dfa.next_state(state, byte);
-            if self.dfa.is_match_state(next) {
+            if tells(&self.dfa, next) {
                 told = Some(at);
             } else if self.dfa.is_dead_state(next) {
                 return Scan { matched: told, read: at, open: false, state, told };
             }
             state = next;
         }
-        let matched = if self.dfa.is_match_state(self.dfa.next_eoi_state(state)) { Some(input.len()) } else { told };
+        let matched = if self.ends(state) { Some(input.len()) } else { told };
         Scan { matched, read: input.len(), open: !self.settled.contains(&state), state, told }
     }
+}
+
+/// Whether a state tells of a match of the pattern, and of none of its exception.
+fn tells(dfa: &dense::DFA<Vec<u32>>, state: StateID) -> bool {
+    dfa.is_match_state(state)
+        && (dfa.pattern_len() == 1 || (dfa.match_len(state) == 1 && dfa.match_pattern(state, 0).as_usize() == 0))
 }
 
 /// Bytes that between them lead wherever any byte does, letters and digits first.

@@ -2,6 +2,7 @@
 
 use super::checksum::Summer;
 use super::draw::Hint;
+use super::grammar::Symbols;
 use super::pattern::Pattern;
 use super::resolve::{Names, Reference, Resolver, Sight, check_word};
 use super::term::{self, Facts, Given, Term};
@@ -18,6 +19,8 @@ pub(crate) struct Program {
     pub(crate) groups: Vec<Vec<ElementId>>,
     pub(crate) root: ElementId,
     pub(crate) variables: Vec<(Name, Value)>,
+    /// All that is in grammars.
+    pub(super) rules: Symbols,
     /// How many elements have a symbol.
     pub(crate) symbols: usize,
     /// Some derived field reads the value of another, so one round of repairs may not be enough.
@@ -118,8 +121,19 @@ impl Program {
         let names_variable = |term: &Term| term::any(term, &mut |part| matches!(part, Expr::Variable(_)));
         let replays = ops.iter().any(|op| op.element.derive.is_some() && op.term.as_ref().is_some_and(names_variable));
         let hints = OnceLock::new();
-        let mut program = Program { hints, replays, ops, groups, root: model.root, variables, symbols, chained };
+        let mut program = Program {
+            rules: Symbols::default(),
+            hints,
+            replays,
+            ops,
+            groups,
+            root: model.root,
+            variables,
+            symbols,
+            chained,
+        };
         program.measure()?;
+        program.rules = Symbols::new(&program)?;
         program.find_starts();
         program.find_skippable();
         Ok(program)
@@ -262,6 +276,14 @@ fn op(
         Ok(patterns[source].clone())
     };
     let pattern = if let Extent::Pattern(source) = &element.extent { Some(compiled(source)?) } else { None };
+    let pattern = match (pattern, &element.except) {
+        (Some(pattern), Some(except)) => {
+            Some(Arc::new(Pattern::but(&pattern.source, Some(except)).map_err(|why| {
+                Fault::new(id, except, format!("the exception cannot be used: {why}"), "it is a regular expression")
+            })?))
+        }
+        (pattern, _) => pattern,
+    };
     let mut sights = Vec::new();
     for term in [&condition, &size, &term, &last].into_iter().flatten() {
         term::visit(term, &mut |part| {

@@ -31,7 +31,7 @@ pub(super) fn resume(
     }
     let parsed = parse(program, worthwhile.then_some(Skim { progress, jumped: false }), variables, from, input, last);
     if !matches!(parsed, Parsed::More { .. }) {
-        progress.marks = Default::default();
+        (progress.marks, progress.kept) = Default::default();
     }
     parsed
 }
@@ -46,6 +46,11 @@ impl Parser<'_> {
         if let Some(skim) = self.skim.as_mut().filter(|_| self.open) {
             skim.progress.marks.insert((op.field.element, start), mark);
         }
+    }
+
+    /// The place for what does not fit in a note.
+    pub(super) fn kept(&mut self) -> Option<&mut Option<Box<dyn std::any::Any + Send + Sync>>> {
+        self.skim.as_mut().filter(|_| self.open).map(|skim| &mut skim.progress.kept)
     }
 
     /// Moves past the items of a repeat that earlier reads settled, and gives their number.

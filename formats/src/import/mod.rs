@@ -2,6 +2,7 @@
 //! that MFDL, so it opens whatever later becomes of the importer.
 
 mod asn1;
+mod grammar;
 
 use crate::draft::Draft;
 use crate::{LoadError, mfdl};
@@ -17,7 +18,7 @@ struct Importer {
 
 const IMPORTERS: &[Importer] = &[
     // ABNF and EBNF
-
+    Importer { extensions: grammar::EXTENSIONS, import: grammar::import },
     // XML Schema
 
     // ASN.1

@@ -234,6 +234,10 @@ impl<'x> Loader<'x> {
         element.default = origin.read("default", Attribute::expr)?;
         element.verify = origin.read("verify", Attribute::flag)?.unwrap_or(true);
         element.strict = origin.flag("strict")?;
+        element.except = origin.get("except").map(|given| given.value.clone());
+        if !matches!(element.extent, Extent::Pattern(_)) {
+            origin.refuse(&["except"], "it says which matches of a `pattern` do not fit")?;
+        }
         if origin.get("range").or(origin.get("enum")).is_none() && origin.tag().children.is_empty() {
             origin.refuse(&["strict"], "it refuses values outside a `range` or an enum")?;
         }

@@ -98,7 +98,7 @@ pub(super) fn model<'x>(files: &'x [Tag], root: Option<&str>) -> Result<(Model, 
     let (model, origins, unfilled) = (Model::default(), Vec::new(), VecDeque::new());
     let (tagged, segments) = (HashMap::new(), None);
     let mut loader = Loader { tagged, segments, files, enums, types, model, origins, groups, unfilled, inlined: 0 };
-    files.iter().flat_map(|format| &format.children).try_for_each(|tag| loader.declare(tag))?;
+    files.iter().flat_map(declarations).try_for_each(|tag| loader.declare(tag))?;
 
     let (main, is_type) = (&files[0], |tag: &&Tag| FIELDS.split(' ').any(|field| field == tag.name));
     let root = match (root, main.get("root")) {
@@ -110,13 +110,13 @@ pub(super) fn model<'x>(files: &'x [Tag], root: Option<&str>) -> Result<(Model, 
             ))
         })?,
         (None, Some(root)) => look_up(&loader.types, root, "type")?,
-        (None, None) => main.children.iter().find(is_type).ok_or_else(|| {
+        (None, None) => declarations(main).find(is_type).ok_or_else(|| {
             main.place
                 .error("the format describes no message", "add <struct name=\"message\"> with fields, or name a `root`")
         })?,
     };
     // Types that nothing uses are made too, so that their faults are found.
-    for tag in files.iter().flat_map(|format| &format.children).filter(is_type) {
+    for tag in files.iter().flat_map(declarations).filter(is_type) {
         let mut id = loader.single(tag, None)?;
         if std::ptr::eq(tag, root) {
             if loader.model.elements[id].kind.group().is_none() {
@@ -142,6 +142,11 @@ pub(super) fn model<'x>(files: &'x [Tag], root: Option<&str>) -> Result<(Model, 
     loader.model.name = main.get("name").map_or(stem.into(), |name| name.value.clone());
     loader.model.port = main.get("port").map(|port| port.int(1..=65535)).transpose()?.map(|port| port as u16);
     Ok((loader.model, loader.origins))
+}
+
+/// What a file declares. The rules of a grammar are types as any others.
+fn declarations(format: &Tag) -> impl Iterator<Item = &Tag> {
+    format.children.iter().flat_map(|tag| if tag.name == "grammar" { &tag.children } else { std::slice::from_ref(tag) })
 }
 
 fn names<'a>(known: &'a HashMap<Name, &Tag>) -> Vec<&'a str> {
@@ -342,6 +347,7 @@ impl<'x> Loader<'x> {
         let kind = if tagged && tag.name == "struct" { self.tagged_struct(&origin)? } else { self.kind(&origin)? };
         let mut element = Element::new(name.clone(), kind);
         element.type_name = (origin.0.len() > 1 || parent.is_none()).then(|| tag.need("name")?.word()).transpose()?;
+        element.grammar = tag.in_grammar;
         element.condition = origin.read("if", Attribute::expr)?;
         element.when = origin.read("when", Attribute::cases)?.unwrap_or_default();
         (element.destructive, element.eager) = (origin.flag("destructive")?, origin.flag("eager")?);

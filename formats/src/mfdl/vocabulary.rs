@@ -11,12 +11,13 @@ pub(super) const FIELDS: &str =
 const EVERY_FIELD: &str = "name if when destructive edit";
 
 /// An element, the attributes that it has beside those of every field, and what it holds. `*` is any field.
-const ELEMENTS: [(&str, &str, &str); 21] = [
-    ("format", "name root endian bit-order port", "* include variable enum"),
+const ELEMENTS: [(&str, &str, &str); 22] = [
+    ("format", "name root endian bit-order port", "* include variable enum grammar"),
     ("include", "file format", ""),
     ("variable", "name value", ""),
     ("enum", "name", "value"),
     ("value", "name is", ""),
+    ("grammar", "", "*"),
     ("set", "variable value if", ""),
     ("check", "test if", ""),
     (
@@ -42,7 +43,7 @@ const ELEMENTS: [(&str, &str, &str); 21] = [
     ),
     (
         "string",
-        "tag sizes alphabet size prefix until pattern const default enum strict value verify names-message role eager",
+        "tag sizes alphabet size prefix until pattern except const default enum strict value verify names-message role eager",
         "value",
     ),
     ("checksum", "algorithm covers verify bits endian spelling digits poly init reflect-in reflect-out xor-out", ""),

@@ -43,6 +43,8 @@ pub(super) struct Tag {
     pub(super) place: Place,
     pub(super) attributes: Vec<Attribute>,
     pub(super) children: Vec<Tag>,
+    /// It stands somewhere inside a `<grammar>`.
+    pub(super) in_grammar: bool,
 }
 
 pub(super) struct Attribute {
@@ -107,6 +109,7 @@ pub(super) fn parse(file: &Rc<File>) -> Result<Tag, SourceError> {
             _ if open.is_empty() => return Err(here().error("this is not XML", START)),
             _ => return Err(here().error("text means nothing here", "values go in attributes, and notes in <!-- -->")),
         };
+        let done = done.map(|tag| Tag { in_grammar: open.get(1).is_some_and(|it| it.name == "grammar"), ..tag });
         match open.last_mut() {
             Some(parent) => parent.children.extend(done),
             None => root = root.or(done),
@@ -141,5 +144,5 @@ fn tag(file: &Rc<File>, start: &BytesStart) -> Result<Tag, SourceError> {
             attributes.push(Attribute { name: key.into(), name_place: of(key), value: value.into(), place });
         }
     }
-    Ok(Tag { name: name.into(), place: of(name), attributes, children: Vec::new() })
+    Ok(Tag { name: name.into(), place: of(name), attributes, children: Vec::new(), in_grammar: false })
 }
