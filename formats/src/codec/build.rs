@@ -206,8 +206,7 @@ impl<'p> Builder<'p> {
             }
             Kind::Repeat(_) => {
                 let least = self.amount(op, &op.term).unwrap_or(op.last.is_some().into());
-                let (fewest, most) = op.field.facets.as_ref().and_then(|it| it.occurs).unwrap_or((0, usize::MAX));
-                let count = self.draw_count(op, least).unwrap_or(least).clamp(fewest, most);
+                let count = self.draw_count(op, least).unwrap_or(least).clamp(op.occurs().0, op.occurs().1);
                 self.container(op, |builder| (0..count).try_for_each(|nth| builder.item(op, nth + 1 == count)))?
             }
             Kind::Choice { inline, .. } => {

@@ -72,6 +72,11 @@ impl Op {
         if let Extent::Until(delimiter) = &self.element.extent { Some(delimiter) } else { None }
     }
 
+    /// The fewest and the most items of a repeat.
+    pub(super) fn occurs(&self) -> (usize, usize) {
+        self.field.facets.as_ref().and_then(|facets| facets.occurs).unwrap_or((0, usize::MAX))
+    }
+
     pub(crate) fn takes_anything(&self) -> bool {
         let Element { kind, extent, strict, condition, .. } = &self.element;
         matches!((kind, extent, strict, condition), (Kind::Bytes { .. }, Extent::Natural, false, None))
@@ -187,6 +192,7 @@ impl Program {
             Kind::Int { .. } => (0, 8),
             Kind::Struct(_) => (tallest, certain.fold(0, |sum: usize, child| sum.saturating_add(child.least_bits))),
             Kind::Transform { .. } => (tallest, 0),
+            Kind::Repeat(_) if op.occurs().0 > 0 => (tallest, 0),
             Kind::Choice { .. } => {
                 let least = |of: fn(&Op) -> usize| self.children(op).map(of).min().unwrap_or(0);
                 (least(|branch| branch.height), least(|branch| branch.least_bits))

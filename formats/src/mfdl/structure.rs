@@ -149,6 +149,14 @@ fn declarations(format: &Tag) -> impl Iterator<Item = &Tag> {
     format.children.iter().flat_map(|tag| if tag.name == "grammar" { &tag.children } else { std::slice::from_ref(tag) })
 }
 
+fn counts(given: &Attribute) -> Read<(usize, usize)> {
+    let (least, most) = given.value.split_once("..").unwrap_or((&given.value, &given.value));
+    let most = if most.trim().is_empty() { Ok(usize::MAX) } else { most.trim().parse() };
+    least.trim().parse().ok().zip(most.ok()).filter(|(least, most)| least <= most).ok_or_else(|| {
+        given.place.error(format!("`{}` cannot be `{}`", given.name, given.value), "write `1..5`, `1..` or `3`")
+    })
+}
+
 fn names<'a>(known: &'a HashMap<Name, &Tag>) -> Vec<&'a str> {
     let mut names: Vec<&str> = known.keys().map(|name| &**name).collect();
     names.sort_unstable();
@@ -348,6 +356,11 @@ impl<'x> Loader<'x> {
         let mut element = Element::new(name.clone(), kind);
         element.type_name = (origin.0.len() > 1 || parent.is_none()).then(|| tag.need("name")?.word()).transpose()?;
         element.grammar = tag.in_grammar;
+        if let Some(occurs) = origin.read("occurs", counts)? {
+            let mut facets = midfuzz_core::field::Facets::default();
+            facets.occurs = Some(occurs);
+            element.facets = Some(facets.into());
+        }
         element.condition = origin.read("if", Attribute::expr)?;
         element.when = origin.read("when", Attribute::cases)?.unwrap_or_default();
         (element.destructive, element.eager) = (origin.flag("destructive")?, origin.flag("eager")?);

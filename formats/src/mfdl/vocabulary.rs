@@ -51,7 +51,7 @@ const ELEMENTS: [(&str, &str, &str); 22] = [
     ("struct", "tag size prefix until pattern names-message eager", "* set check"),
     (
         "repeat",
-        "tag sizes size prefix until pattern count count-prefix last separator leading trial item",
+        "tag sizes size prefix until pattern count count-prefix last separator leading trial item occurs",
         "* set check",
     ),
     ("optional", "test size prefix", "* set check"),
