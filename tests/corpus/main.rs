@@ -2,6 +2,7 @@
 
 mod asn1;
 mod captures;
+mod grammars;
 
 use serde_json::Value;
 use std::path::{Path, PathBuf};

@@ -54,7 +54,7 @@ pub(super) struct Facts {
     /// It is made of characters, and has no fields that are worth telling apart.
     pub(super) is_text: bool,
     /// Somewhere in it, signs or keywords stand between parts of any length.
-    has_structure: bool,
+    pub(super) has_structure: bool,
     /// Where it is all digits: the least of its shortest matches, and the greatest of its longest.
     pub(super) digits: Option<(u128, u128)>,
 }
@@ -155,10 +155,7 @@ impl Part {
     pub(super) fn sequence(parts: Vec<Part>) -> Part {
         let all = || parts.iter().map(|part| &part.facts);
         // A part that may be empty lets the next one stand at the edge too.
-        let edge = |all: &mut dyn Iterator<Item = &Facts>, of: fn(&Facts) -> u128| {
-            all.try_fold(0, |mask, it| if it.shortest == 0 { Ok(mask | of(it)) } else { Err(mask | of(it)) })
-                .unwrap_or_else(|mask| mask)
-        };
+        let edge = |beyond: u128, part: &Facts, own: u128| own | if part.shortest == 0 { beyond } else { 0 };
         let shortest = all().fold(0, |sum: u64, it| sum.saturating_add(it.shortest));
         let longest = all().fold(0, |sum: u64, it| sum.saturating_add(it.longest));
         let regex = Regex::sequence(all().map(|it| it.regex.as_deref()));
@@ -172,8 +169,8 @@ impl Part {
             shortest,
             longest,
             alphabet: all().fold(0, |mask, it| mask | it.alphabet),
-            first: edge(&mut all(), |it| it.first),
-            last: edge(&mut all().rev(), |it| it.last),
+            first: all().rfold(0, |beyond, it| edge(beyond, it, it.first)),
+            last: all().fold(0, |beyond, it| edge(beyond, it, it.last)),
             singles: all().filter(|it| it.shortest == shortest).fold(0, |mask, it| mask | it.singles),
             only_words: word.is_some(),
             words: word.into_iter().collect(),
