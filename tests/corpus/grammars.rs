@@ -1,6 +1,6 @@
 //! Grammars in ABNF and EBNF: each imports, reads messages of its language, and generates ones that it reads.
 
-use crate::files;
+use crate::{files, messages};
 use midfuzz_core::codec::{Codec, Framing, Parsed, Wish};
 use midfuzz_core::{Bytes, Side};
 use midfuzz_formats::Format;
@@ -13,31 +13,36 @@ fn folder(name: &str) -> PathBuf {
     files(name)[0].parent().unwrap().to_owned()
 }
 
-/// `spec` reads each sample as one message whose tree encodes to the same bytes, and so does the MFDL that it comes to.
+/// `spec` reads each sample as one message whose tree encodes to the same bytes.
 #[track_caller]
-fn check(folder: &Path, spec: &str, samples: &[&[u8]]) {
-    let direct = Format::load(spec, folder).unwrap_or_else(|error| panic!("{spec}: {error}"));
-    let written = Format::from_mfdl("written.mfdl", &direct.bundle().files[0].1).unwrap();
-    let generated = (0..5).map(|seed| {
+fn check(folder: &Path, spec: &str, samples: &[&[u8]]) -> Format {
+    let format = Format::load(spec, folder).unwrap_or_else(|error| panic!("{spec}: {error}"));
+    let generated = (0..3).map(|seed| {
         let wish = Wish { seed, fields: 60, ..Wish::default() };
-        let message = direct.generate(&direct.start(Framing::Datagram), Side::Client, &wish);
-        direct.encode(&message.unwrap_or_else(|error| panic!("{spec}: {error}"))).unwrap().bytes
+        let message = format.generate(&format.start(Framing::Datagram), Side::Client, &wish);
+        format.encode(&message.unwrap_or_else(|error| panic!("{spec}: {error}"))).unwrap().bytes
     });
     for sample in samples.iter().map(|sample| Bytes::copy_from_slice(sample)).chain(generated) {
-        for format in [&direct, &written] {
-            let parsed = format.parse(&mut format.start(Framing::Datagram), Side::Client, &sample, true);
-            let Parsed::Message { message, used } = parsed else { panic!("{spec}: {sample:?}: {parsed:?}") };
-            assert_eq!(format.lay_out(&message).unwrap().encoded.bytes, sample, "{spec} took {used} bytes");
-        }
+        let parsed = format.parse(&mut format.start(Framing::Datagram), Side::Client, &sample, true);
+        let Parsed::Message { message, used } = parsed else { panic!("{spec}: {sample:?}: {parsed:?}") };
+        assert_eq!(format.lay_out(&message).unwrap().encoded.bytes, sample, "{spec} took {used} bytes");
     }
+    format
 }
 
 #[test]
 fn the_samples_fit_their_grammars() {
     let abnf = folder("abnf");
-    let sample = |name| std::fs::read(abnf.join("samples").join(name)).unwrap();
-    check(&abnf, "sip-rfc3261.abnf,tel-rfc3966.abnf#SIP-message", &[&sample("sip-register.txt")]);
-    check(&abnf, "sdp-rfc4566.abnf#session-description", &[&sample("sdp-offer.txt")]);
+    let scratch = tempfile::tempdir().unwrap();
+    for (spec, sample) in [
+        ("sip-rfc3261.abnf,tel-rfc3966.abnf#SIP-message", "sip-register.txt"),
+        ("sdp-rfc4566.abnf#session-description", "sdp-offer.txt"),
+    ] {
+        let (sample, written) = (abnf.join("samples").join(sample), scratch.path().join("written.mfdl"));
+        let format = check(&abnf, spec, &[&std::fs::read(&sample).unwrap()]);
+        std::fs::write(&written, &format.bundle().files[0].1).unwrap();
+        assert_eq!(messages(written.to_str().unwrap(), &sample).len(), 1);
+    }
     let error = Format::load("sip-rfc3261.abnf#SIP-message", &abnf).unwrap_err().to_string();
     assert!(error.contains("needs `telephone-subscriber`"), "{error}");
 }

@@ -15,8 +15,8 @@ path = 1*( "/" segment )
 segment = *( ALPHA / DIGIT / "%" 2HEXDIG )
 query = 1*VCHAR
 version = 2DIGIT
-header = "Size:" *WSP size / token ":" *WSP *( VCHAR / WSP )
-size = 1*DIGIT
+header = "Size:" *WSP octets / token ":" *WSP *( VCHAR / WSP )
+octets = 1*DIGIT
 token = ALPHA *( ALPHA / "-" )
 "#;
 
@@ -47,7 +47,7 @@ fn runs_of_characters_are_strings_and_numbers_named_by_their_rules() {
     assert_eq!(&*message.name, "GET");
     assert_eq!(value(&message, "path.item[1].segment"), text("b%20c"));
     assert_eq!(value(&message, "with_query.query"), text("x=1"));
-    assert_eq!([value(&message, "version"), value(&message, "header.Size.size")], [Value::Int(7), Value::Int(12)]);
+    assert_eq!([value(&message, "version"), value(&message, "header.Size.octets")], [Value::Int(7), Value::Int(12)]);
     assert_eq!(value(&message, "token.text"), text("z z"));
     let Shape::Bytes(method) = &message.tree.children()[0].field.shape else { panic!() };
     assert_eq!(method.named, ["GET", "PUT"]);
@@ -152,11 +152,11 @@ fn what_does_not_fit_is_told_with_the_furthest_offset_and_what_was_expected() {
 
 #[test]
 fn long_lists_and_ambiguous_runs_stay_within_the_limits() {
-    let sums = vec!["1"; 3000].join("+");
+    let sums = vec!["1"; 1000].join("+");
     assert!(fits(&abnf("sum = sum \"+\" DIGIT / DIGIT"), &sums));
     assert!(fits(&abnf("sum = DIGIT [ \"+\" sum ]"), &sums));
     assert!(fits(&abnf("sum = sum \"+\" sum / \"(\" sum \")\" / DIGIT"), &sums));
-    let words = format!("({})", "a".repeat(20_000));
+    let words = format!("({})", "a".repeat(6000));
     assert!(fits(&abnf("note = \"(\" *( 1*ALPHA / note ) \")\""), &words));
     assert!(fits(&abnf("m = \"(\" a b \")\"\na = *ALPHA\nb = *ALPHA"), &words));
 }

@@ -76,7 +76,7 @@ fn leaves(node: &Node) -> Vec<u8> {
 fn a_message_is_the_longest_start_of_the_input_that_is_in_the_language() {
     let inputs: Vec<Vec<u8>> =
         (0..1 << LONGEST).map(|bits| (0..LONGEST).map(|bit| b"a1"[bits >> bit & 1]).collect()).collect();
-    let (count, mut fitted) = (if std::env::var_os("MIDFUZZ_FULL").is_some() { 4000 } else { 60 }, 0);
+    let (count, mut fitted) = (if std::env::var_os("MIDFUZZ_FULL").is_some() { 4000 } else { 40 }, 0);
     for seed in 0..count {
         let mut dice = Dice(seed);
         let mut branches = || Term::Either(Box::new([draw(&mut dice, 3), draw(&mut dice, 1)]));

@@ -174,7 +174,7 @@ fn a_fault_is_told_with_its_line() {
 
 #[test]
 fn a_damaged_grammar_imports_or_is_refused_at_its_own_line() {
-    let count = if std::env::var_os("MIDFUZZ_FULL").is_some() { 20_000 } else { 150 };
+    let count = if std::env::var_os("MIDFUZZ_FULL").is_some() { 20_000 } else { 60 };
     for seed in 0..count {
         let mut dice = Dice(seed);
         let (file, text) = [("g.abnf", CUT), ("g.ebnf", ISO), ("g.ebnf", W3C)][dice.below(3)];

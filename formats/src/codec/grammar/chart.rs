@@ -296,7 +296,7 @@ impl Chart {
     /// of items would be read again from each of them. Of items, the one that started first is the longer; of
     /// fields, the one that started last left more to those before it.
     fn merge(&mut self, symbols: &Symbols) {
-        let (mut threads, is_crowded) = (std::mem::take(&mut self.threads), self.threads.len() > CROWD);
+        let (is_crowded, mut threads) = (self.threads.len() > CROWD, std::mem::take(&mut self.threads));
         threads.sort_unstable_by_key(|thread| (thread.symbol, thread.state, thread.call));
         let mut kept: Vec<Thread> = Vec::with_capacity(threads.len());
         for thread in threads {

@@ -101,11 +101,11 @@ fn convert(
     let mut writer = Writer::new(&lowered.parts, &names, &spaces);
     let (mut types, mut wrappers, mut messages) = (writer.types(&sides.concat())?, Vec::new(), Vec::new());
     let used = |name: &str| Draft::new("use").with("type", name);
+    let is_used = |root| rules.iter().any(|(_, body)| body.rules().any(|used| used == root));
     for side in sides {
         let name = match side[..] {
             [root] if spacing.is_none() && writer.tag(&lowered.parts[root])? != "string" => {
-                let is_used = rules.iter().any(|(_, body)| body.rules().any(|used| used == root));
-                for (_, draft) in types.iter_mut().filter(|(rule, _)| *rule == root && !is_used) {
+                for (_, draft) in types.iter_mut().filter(|(rule, _)| *rule == root && !is_used(root)) {
                     name_message(draft, &lowered.parts[root], &names, &mut writer, &lowered.parts)?;
                 }
                 messages.push(names[root].clone());
@@ -117,7 +117,11 @@ fn convert(
         let mut seen = Names::default();
         let branches = side.iter().map(|&root| used(&names[root]).with("name", seen.fresh(&names[root])));
         let content = match side[..] {
-            [root] => used(&names[root]),
+            [root] if writer.tag(&lowered.parts[root])? == "choice" => used(&names[root]).with("names-message", "true"),
+            [root] => Draft::new("struct")
+                .with("name", &names[root])
+                .with("names-message", "true")
+                .holding([used(&names[root])]),
             _ => Draft::new("choice").with("name", "kind").with("names-message", "true").holding(branches),
         };
         let margin = spacing.as_ref().map(|_| used(&spaces[0]));

@@ -53,6 +53,8 @@ pub(super) struct Facts {
     pub(super) is_character: bool,
     /// It is made of characters, and has no fields that are worth telling apart.
     pub(super) is_text: bool,
+    /// It is a sign with white space around it.
+    pub(super) is_separator: bool,
     /// Somewhere in it, signs or keywords stand between parts of any length.
     pub(super) has_structure: bool,
     /// Where it is all digits: the least of its shortest matches, and the greatest of its longest.
@@ -80,7 +82,8 @@ impl Facts {
 
     /// Whether it is one field, if its pattern can be used.
     pub(super) fn is_leaf(&self) -> bool {
-        self.regex.is_some() && (self.is_text || self.only_words || self.is_blank() || self.is_number())
+        let is_one = self.is_text || self.only_words || self.is_separator;
+        self.regex.is_some() && (is_one || self.is_blank() || self.is_number())
     }
 }
 
@@ -176,6 +179,8 @@ impl Part {
             words: word.into_iter().collect(),
             any_case: all().any(|it| it.any_case),
             is_character: false,
+            is_separator: all()
+                .all(|it| it.is_blank() || (it.word().is_some() && it.alphabet & (LETTERS | DIGITS) == 0)),
             is_text: parts.iter().all(is_plain) && (named == 0 || all().filter(|it| !it.is_character).count() == 1),
             has_structure: all().any(|it| it.has_structure || (longest == u64::MAX && it.only_words && !it.is_blank())),
             digits: digits.map(|digits| {
@@ -219,6 +224,7 @@ impl Part {
             only_words,
             any_case: all().any(|it| it.any_case),
             is_character,
+            is_separator: false,
             is_text: is_character || (is_text && !only_words),
             has_structure: all().any(|it| it.has_structure),
             digits: digits.and_then(|digits| {
@@ -245,6 +251,7 @@ impl Part {
             words: [].into(),
             only_words: false,
             is_character: false,
+            is_separator: false,
             is_text: if most == Some(1) { item.is_text } else { is_run },
             digits: item
                 .digits

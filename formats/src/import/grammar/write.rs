@@ -152,7 +152,7 @@ impl<'a> Writer<'a> {
         let best = |parts: &[Part]| parts.iter().rev().map(|it| self.title(it)).max_by_key(|it| it.0);
         match (&part.form, part.facts.word()) {
             (Form::Rule(rule), word) => {
-                let is_keyword = word.is_none() || part.facts.alphabet & LETTERS != 0;
+                let is_keyword = (word.is_none() && !part.facts.is_separator) || part.facts.alphabet & LETTERS != 0;
                 (if is_keyword && !part.facts.is_blank() { 3 } else { 1 }, self.names[*rule].clone())
             }
             (Form::Space(_), _) => (0, "space".into()),
@@ -168,9 +168,11 @@ impl<'a> Writer<'a> {
                 (1, SIGNS.iter().find(|(signs, _)| holds(signs)).map_or("sign", |(_, name)| name).into())
             }
             _ if part.facts.is_leaf() && part.facts.is_blank() => (0, "space".into()),
+            _ if part.facts.is_leaf() && part.facts.is_separator => (1, "separator".into()),
             _ if part.facts.is_leaf() && part.facts.is_number() => (2, "number".into()),
             _ if part.facts.is_leaf() && part.facts.only_words => (2, "keyword".into()),
             _ if part.facts.is_leaf() && !part.is_named() => (2, "text".into()),
+            (Form::Either(branches), _) if branches.len() > 2 => (2, "any".into()),
             (Form::Sequence(parts) | Form::Either(parts), _) => best(parts).unwrap_or((0, "nothing".into())),
             (Form::Repeat(item, ..), _) => self.title(item),
             _ => (2, "text".into()),
@@ -253,7 +255,7 @@ fn leaf(facts: &Facts, named: impl Fn(&'static str) -> Draft) -> Draft {
         Some(word) => {
             named("string").with("pattern", pattern).with("default", literal(word)).with("role", "punctuation")
         }
-        None if facts.is_blank() => {
+        None if facts.is_blank() || facts.is_separator => {
             let space = named("string").with("pattern", pattern).with("role", "punctuation");
             if facts.singles & mask(b" ") != 0 { space.with("default", "' '") } else { space }
         }
