@@ -6,8 +6,10 @@ use super::term::{Span, Term, run};
 /// Longer prose is no phrase about characters.
 const MAX_PHRASE: usize = 400;
 
+type Ranges = &'static [(u32, u32)];
+
 /// Words that a phrase may hold, and the characters that it then means. The first that it holds counts.
-const PHRASES: [(&[&str], &[(u32, u32)]); 20] = [
+const PHRASES: [(&[&str], Ranges); 20] = [
     (&["carriage return"], &[(13, 13)]),
     (&["line feed", "linefeed", "newline", "new line", "end of line"], &[(10, 10)]),
     (&["vertical tab"], &[(11, 11)]),
