@@ -96,6 +96,7 @@ impl<'p> Builder<'p> {
             self.scope.variables = variables.clone();
             tree = self.agree(&tree)?;
         }
+        super::xml::finish(self.scope.program, &mut tree);
         Ok(tree)
     }
 
@@ -133,7 +134,7 @@ impl<'p> Builder<'p> {
             builder.scope.nodes.extend([child].into_iter().chain(old[at + 1..].iter().cloned()));
             Ok(())
         })?;
-        Ok(Node { hold: node.hold.clone(), ..built })
+        Ok(Node { hold: node.hold.clone(), field: node.field.clone(), ..built })
     }
 
     fn renew(&mut self, op: &'p Op, old: &[Node]) -> Built<Node> {
@@ -416,6 +417,10 @@ impl<'p> Builder<'p> {
             }
             absent.try_for_each(|missing| builder.field(missing))
         })?;
-        Ok(if self.made == before { node.clone() } else { Node { hold: node.hold.clone(), ..agreed } })
+        Ok(if self.made == before {
+            node.clone()
+        } else {
+            Node { hold: node.hold.clone(), field: node.field.clone(), ..agreed }
+        })
     }
 }

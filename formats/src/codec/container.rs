@@ -71,6 +71,9 @@ impl<'p> Parser<'p> {
     }
 
     pub(super) fn container(&mut self, op: &'p Op) -> Result<Value, Halt> {
+        if op.element.markup.is_some() {
+            return self.document(op);
+        }
         let (mark, outer) = (self.scope.mark(), self.struct_start);
         let outcome = match &op.element.kind {
             Kind::Repeat(repeat) => self.repeat(op, repeat, mark),

@@ -225,6 +225,9 @@ impl<'p> Builder<'p> {
         }
         let (hint, size, least) = (self.scope.program.hint(op), self.fixed(op, &op.size), self.least(op));
         let draw = self.draw.as_mut()?;
+        if op.element.markup.is_some() {
+            return op.draw_text(&mut draw.dice).filter(|_| draw.fields > 0);
+        }
         let is_natural = op.element.extent == Extent::Natural && matches!(op.element.kind, Kind::Bytes { .. });
         let size = size.or(draw.spare.take_if(|_| is_natural));
         let is_listed = match &op.field.shape {

@@ -133,12 +133,13 @@ fn reread(program: &Program, message: &Message, wish: &Wish) -> Built<Message> {
     }
 }
 
-/// A grammar may read the same bytes in several ways, all of them right.
+/// A grammar may read the same bytes in several ways, all of them right, and the parser of XML puts attributes in
+/// another order.
 fn is_alike(program: &Program, drawn: &Node, read: &Node) -> bool {
-    let (ours, theirs) = (drawn.children(), read.children());
-    if program.of(drawn).is_some_and(|op| op.element.grammar) {
+    if program.of(drawn).is_some_and(|op| op.element.grammar || op.element.markup.is_some()) {
         return drawn.name() == read.name();
     }
+    let (ours, theirs) = (drawn.children(), read.children());
     drawn.name() == read.name()
         && ours.len() == theirs.len()
         && ours.iter().zip(theirs).all(|(a, b)| is_alike(program, a, b))
@@ -185,6 +186,7 @@ pub(super) fn vary(program: &Program, message: &Message, path: &Path, wish: &Wis
         // Only the node is taken from what was drawn, so that the rest of the message stays as it is.
         let mut varied = message.clone();
         *varied.tree.get_mut(path)? = tree.get(path)?.clone();
+        super::xml::finish(program, &mut varied.tree);
         let bytes = reread(program, &varied, wish).ok()?.tree.get(path)?.source.as_ref()?.bytes.clone();
         varied.tree.get_mut(path)?.hold = Hold::Raw(bytes.clone());
         reread(program, &varied, wish).ok().map(|_| bytes)

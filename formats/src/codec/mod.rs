@@ -23,6 +23,7 @@ mod scope;
 mod term;
 pub(crate) mod transform;
 mod write;
+pub(crate) mod xml;
 
 pub(crate) use pattern::Pattern;
 pub(crate) use program::Program;

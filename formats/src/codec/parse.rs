@@ -61,8 +61,8 @@ pub(super) struct Parser<'p> {
 /// What a failed trial must take back, beside nodes and variables.
 #[derive(Clone, Default)]
 pub(super) struct Notes {
-    name: Option<Name>,
-    destructive: bool,
+    pub(super) name: Option<Name>,
+    pub(super) destructive: bool,
     to_verify: bool,
     nodes: usize,
 }

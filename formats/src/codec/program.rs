@@ -27,6 +27,8 @@ pub(crate) struct Program {
     pub(crate) chained: bool,
     /// Some formula names a variable, so writing has to follow each `<set>`.
     pub(crate) replays: bool,
+    /// Some part of it is XML.
+    pub(crate) has_markup: bool,
     /// For each element. Only generation needs them.
     pub(super) hints: OnceLock<Vec<Hint>>,
 }
@@ -126,8 +128,10 @@ impl Program {
         let names_variable = |term: &Term| term::any(term, &mut |part| matches!(part, Expr::Variable(_)));
         let replays = ops.iter().any(|op| op.element.derive.is_some() && op.term.as_ref().is_some_and(names_variable));
         let hints = OnceLock::new();
+        let has_markup = model.elements.iter().any(|element| element.markup.is_some());
         let mut program = Program {
             rules: Symbols::default(),
+            has_markup,
             hints,
             replays,
             ops,
@@ -151,7 +155,7 @@ impl Program {
     /// The element that a node was made from, unless it belongs to another format.
     pub(crate) fn of(&self, node: &Node) -> Option<&Op> {
         let op = self.ops.get(node.field.element as usize)?;
-        (Arc::ptr_eq(&op.field, &node.field) || op.field.name == node.field.name).then_some(op)
+        (Arc::ptr_eq(&op.field, &node.field) || op.field.name == node.field.name || op.is_wildcard()).then_some(op)
     }
 
     /// Works out heights and least sizes. Children mostly come after their parents, so few sweeps are needed.

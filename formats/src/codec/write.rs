@@ -2,7 +2,7 @@
 
 use super::program::{Op, Program};
 use super::scope::Bindings;
-use super::{number, transform};
+use super::{number, transform, xml};
 use midfuzz_core::codec::{EditError, MAX_MESSAGE, Variables};
 use midfuzz_core::field::Role;
 use midfuzz_core::format::{Coding, Extent, Kind, Varint, Wire};
@@ -100,6 +100,7 @@ impl<'a> Slot<'a> {
             (_, Value::Bytes(text), _) if self.op.element.dotted => {
                 out.extend_from_slice(super::ber::pack_arcs(text).as_deref().unwrap_or(text));
             }
+            (_, Value::Bytes(bytes), _) if self.op.is_escaped() => xml::escape(bytes, out),
             (_, Value::Bytes(bytes), _) => out.extend_from_slice(bytes),
             (_, Value::Float(value), Kind::Float { bits, little }) => {
                 let raw = if *bits == 32 { (*value as f32).to_bits().into() } else { value.to_bits() };
@@ -193,6 +194,9 @@ impl<'a> Writer<'a> {
                 children.clone().rev().for_each(|child| bindings.bind(self.slots[child].op, Some(child)));
             }
             self.slots[index].children = children.clone();
+            if op.element.markup.is_some() {
+                xml::reopen(&mut self.slots[children.clone()]);
+            }
             let (replays, mut rank) = (self.program.replays && !children.is_empty(), 0);
             for child in children {
                 if replays {

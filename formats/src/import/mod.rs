@@ -3,6 +3,7 @@
 
 mod asn1;
 mod grammar;
+mod xsd;
 
 use crate::draft::Draft;
 use crate::{LoadError, mfdl};
@@ -20,7 +21,7 @@ const IMPORTERS: &[Importer] = &[
     // ABNF and EBNF
     Importer { extensions: grammar::EXTENSIONS, import: grammar::import },
     // XML Schema
-
+    Importer { extensions: &["xsd", "wsdl"], import: xsd::import },
     // ASN.1
     asn1::IMPORTER,
     // Kaitai Struct
@@ -51,7 +52,8 @@ pub(crate) struct Imported {
 /// `None` if the main file is in no language that is imported. `names` is one file, or several joined by commas.
 pub(crate) fn import(names: &str, root: Option<&str>, base: &Path) -> Option<Result<Imported, LoadError>> {
     let files = if base.join(names).is_file() { vec![names] } else { names.split(',').collect() };
-    let extension = Path::new(files[0]).extension()?.to_str()?.to_lowercase();
+    let carried = files.len() > 1 && files[0].eq_ignore_ascii_case(xsd::CARRIER);
+    let extension = Path::new(files[usize::from(carried)]).extension()?.to_str()?.to_lowercase();
     let importer = IMPORTERS.iter().find(|importer| importer.extensions.contains(&&*extension))?;
     Some((importer.import)(&Request { files, root, base }))
 }

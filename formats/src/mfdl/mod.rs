@@ -2,6 +2,7 @@
 
 mod expr;
 mod leaves;
+mod markup;
 mod sizes;
 mod structure;
 mod tlv;
@@ -93,7 +94,7 @@ fn included(include: &Tag, from: &str) -> Result<(String, xml::Place), SourceErr
 }
 
 /// The path without `.` and `x/..`, so that a file has one name however it is reached.
-fn tidy(path: &Path) -> String {
+pub(crate) fn tidy(path: &Path) -> String {
     let mut tidy = PathBuf::new();
     for part in path.components() {
         match part {

@@ -80,7 +80,9 @@ impl<'x> Origin<'x> {
 pub(super) struct Loader<'x> {
     pub(super) files: &'x [Tag],
     pub(super) enums: HashMap<Name, &'x Tag>,
-    types: HashMap<Name, &'x Tag>,
+    pub(super) types: HashMap<Name, &'x Tag>,
+    /// Each `<text>` that has been read.
+    pub(super) texts: HashMap<*const Tag, Element>,
     pub(super) model: Model,
     origins: Vec<Origin<'x>>,
     /// The group of each container tag, and those that are still to be filled.
@@ -96,9 +98,10 @@ pub(super) struct Loader<'x> {
 pub(super) fn model<'x>(files: &'x [Tag], root: Option<&str>) -> Result<(Model, Vec<Origin<'x>>), LoadError> {
     let (enums, types, groups) = (HashMap::new(), HashMap::new(), HashMap::new());
     let (model, origins, unfilled) = (Model::default(), Vec::new(), VecDeque::new());
-    let (tagged, segments) = (HashMap::new(), None);
-    let mut loader = Loader { tagged, segments, files, enums, types, model, origins, groups, unfilled, inlined: 0 };
+    let (tagged, segments, texts) = (HashMap::new(), None, HashMap::new());
+    let mut loader = Loader { tagged, segments, texts, files, enums, types, model, origins, groups, unfilled, inlined: 0 };
     files.iter().flat_map(declarations).try_for_each(|tag| loader.declare(tag))?;
+    files.iter().rev().flat_map(|format| &format.children).try_for_each(|tag| loader.replace(tag))?;
 
     let (main, is_type) = (&files[0], |tag: &&Tag| FIELDS.split(' ').any(|field| field == tag.name));
     let root = match (root, main.get("root")) {
@@ -173,7 +176,7 @@ pub(super) fn look_up<'x>(known: &HashMap<Name, &'x Tag>, name: &Attribute, what
 
 impl<'x> Loader<'x> {
     fn declare(&mut self, tag: &'x Tag) -> Read<()> {
-        if tag.name == "include" {
+        if tag.name == "include" || tag.name == "namespace" {
             return Ok(());
         }
         let attribute = tag.need("name")?;
@@ -202,7 +205,17 @@ impl<'x> Loader<'x> {
         Ok(())
     }
 
-    fn origin(&self, tag: &'x Tag) -> Read<Origin<'x>> {
+    /// Makes every use of the type that an `<include>` says to `replace` a use of another.
+    fn replace(&mut self, tag: &'x Tag) -> Read<()> {
+        if tag.name == "include" && tag.get("replace").or(tag.get("with")).is_some() {
+            let (old, new) = (tag.need("replace")?, look_up(&self.types, tag.need("with")?, "type")?);
+            look_up(&self.types, old, "type")?;
+            self.types.insert(old.word()?, new);
+        }
+        Ok(())
+    }
+
+    pub(super) fn origin(&self, tag: &'x Tag) -> Read<Origin<'x>> {
         let mut origin = Origin(vec![tag]);
         while origin.tag().name == "use" {
             let name = origin.tag().need("type")?;
@@ -239,7 +252,7 @@ impl<'x> Loader<'x> {
         self.add(Element::new(name, Kind::Struct(self.model.groups.len() - 1)), origin)
     }
 
-    fn group(&mut self, tag: &'x Tag) -> GroupId {
+    pub(super) fn group(&mut self, tag: &'x Tag) -> GroupId {
         *self.groups.entry(tag).or_insert_with(|| {
             self.unfilled.push_back((self.model.groups.len(), tag));
             self.model.groups.push(Vec::new());
@@ -255,6 +268,7 @@ impl<'x> Loader<'x> {
             ("repeat" | "choice" | "optional" | "transform", []) => Err(tag
                 .place
                 .error(format!("<{}> is empty", tag.name), "put a field in it, such as <bytes name=\"data\"/>")),
+            ("document" | "element" | "content" | "attribute", _) => self.xml_members(tag),
             ("choice", branches) => self.branches(tag, branches),
             ("repeat", [item]) if lone(item) && tag.get("item").is_none() && item.get("if").is_none() => {
                 Ok(vec![self.single(item, Some(tag))?])
@@ -288,7 +302,7 @@ impl<'x> Loader<'x> {
     }
 
     /// The fields in a tag, side by side. `depth` counts the inlined types around it.
-    fn fields(&mut self, parent: &'x Tag, depth: usize) -> Read<Vec<ElementId>> {
+    pub(super) fn fields(&mut self, parent: &'x Tag, depth: usize) -> Read<Vec<ElementId>> {
         let mut ids = Vec::new();
         for tag in &parent.children {
             let origin = self.origin(tag)?;
@@ -389,6 +403,7 @@ impl<'x> Loader<'x> {
         if element.kind.group().is_none() && tag.name != "set" {
             self.finish_leaf(&origin, &mut element)?;
         }
+        self.mark_up(&origin, &mut element)?;
         if let Some(given) = origin.get("edit") {
             origin.refuse(&["role"], "a field has either a `role` or an `edit`")?;
             element.role = Some(given.one_of(&[("never", Role::Kept), ("values", Role::Rigid)])?);
@@ -431,7 +446,8 @@ impl<'x> Loader<'x> {
     fn kind(&mut self, origin: &Origin<'x>) -> Read<Kind> {
         let (tag, expr) = (origin.tag(), |name| origin.read(name, Attribute::expr));
         Ok(match &*tag.name {
-            "struct" => Kind::Struct(self.group(tag)),
+            "struct" | "all" => Kind::Struct(self.group(tag)),
+            "document" | "element" | "content" | "attribute" | "text" => self.xml_kind(origin)?,
             "optional" => Kind::Optional { group: self.group(tag), test: expr("test")? },
             "choice" => Kind::Choice { group: self.group(tag), on: expr("on")?, inline: origin.flag("inline")? },
             "transform" => {

@@ -6,14 +6,21 @@ use midfuzz_core::text::{SourceError, suggest, unescape};
 use midfuzz_core::{Bytes, Name};
 use std::ops::RangeInclusive;
 
-pub(super) const FIELDS: &str =
-    "int varint number float bytes string checksum padding struct repeat optional choice transform use";
+pub(super) const FIELDS: &str = "int varint number float bytes string checksum padding struct repeat optional choice transform use document element attribute text all";
 const EVERY_FIELD: &str = "name if when destructive edit";
 
 /// An element, the attributes that it has beside those of every field, and what it holds. `*` is any field.
-const ELEMENTS: [(&str, &str, &str); 22] = [
-    ("format", "name root endian bit-order port", "* include variable enum grammar"),
-    ("include", "file format", ""),
+const ELEMENTS: &[(&str, &str, &str)] = &[
+    ("format", "name root endian bit-order port", "* include variable enum grammar namespace content"),
+    ("include", "file format replace with", ""),
+    ("namespace", "name is", ""),
+    ("document", "size prefix until pattern", "element choice use"),
+    ("element", "tag in except type optional nillable mixed xsi-type names-message", "*"),
+    ("attribute", "tag in except type optional", "text use"),
+    ("content", "name mixed", "*"),
+    ("all", "", "*"),
+    ("text", "base length min above max below digits fraction-digits default", "text pattern value"),
+    ("pattern", "is", ""),
     ("variable", "name value", ""),
     ("enum", "name", "value"),
     ("value", "name is", ""),
