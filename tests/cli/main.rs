@@ -17,6 +17,7 @@ mod isolation;
 mod proxy;
 mod resume;
 mod scale;
+mod soap;
 mod support;
 mod transports;
 mod usage;

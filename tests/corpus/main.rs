@@ -3,6 +3,7 @@
 mod asn1;
 mod captures;
 mod grammars;
+mod schemas;
 
 use serde_json::Value;
 use std::path::{Path, PathBuf};

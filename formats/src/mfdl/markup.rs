@@ -192,7 +192,8 @@ impl<'x> Loader<'x> {
             }
             "text" => {
                 let text = self.text(tag)?;
-                (field.facets, field.default) = (text.facets, field.default.take().or(text.default));
+                (field.facets, field.default) =
+                    (text.facets, origin.read("default", Attribute::expr)?.or(text.default));
                 text.markup
             }
             _ => None,

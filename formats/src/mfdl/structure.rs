@@ -400,7 +400,7 @@ impl<'x> Loader<'x> {
         if let (Kind::Repeat(repeat), Some(given)) = (&mut element.kind, origin.get("count-prefix")) {
             repeat.count = Some(prefix(self, given, "count")?);
         }
-        if element.kind.group().is_none() && tag.name != "set" {
+        if element.kind.group().is_none() && tag.name != "set" && tag.name != "text" {
             self.finish_leaf(&origin, &mut element)?;
         }
         self.mark_up(&origin, &mut element)?;

@@ -17,6 +17,7 @@ mod notations;
 mod parsing;
 mod properties;
 mod resuming;
+mod schemas;
 mod support;
 mod talk;
 mod texts;
