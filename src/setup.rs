@@ -51,7 +51,7 @@ impl Setup {
         };
         warn(format.notes());
         let chart = match campaign.statechart.as_deref() {
-            None => campaign.format.as_deref().and_then(Statechart::builtin),
+            None => campaign.format.as_deref().and_then(|format| Statechart::builtin(format.split(',').next()?)),
             Some(none) if none.eq_ignore_ascii_case("none") => None,
             Some(spec) => match Statechart::load(spec, &campaign.folder) {
                 Ok(chart) => Some(chart),

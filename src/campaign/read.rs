@@ -51,7 +51,7 @@ pub(super) fn campaign(settings: &Setting, folder: PathBuf, current: &Path) -> R
         share: keys.one("share", |it| proxy::share(&it.name()?).map_err(|(why, help)| it.problem(why, help)))?,
         server: keys.one("server", Command::read)?,
         role: keys.one("role", |role| role.choice(&["server", "client"]))?.map(|at| [Side::Server, Side::Client][at]),
-        format: keys.one("format", |name| folders.name_or_path(name))?,
+        format: keys.one("format", |name| folders.format(name))?,
         hooks: super::hooks::Hooks::read(&keys, &|path| folders.path(path))?,
         statechart: keys.one("statechart", |name| folders.name_or_path(name))?,
         drive: keys.one("drive", |drive| drive.choice(&["auto", "live", "replay"]))?.and_then(|at| drives[at]),
@@ -97,6 +97,14 @@ fn origins(entries: &[Entry]) -> BTreeMap<String, Vec<Origin>> {
     all
 }
 
+/// A format of several parts, `http,a.xsd,b.xsd#ROOT`, with each file moved. `None` if it has one part.
+pub(super) fn each_file(format: &str, base: &Path, moved: impl Fn(&str) -> PathBuf) -> Option<String> {
+    let (files, root) = format.split_at(format.rfind('#').unwrap_or(format.len()));
+    let part = |part: &str| if part.contains(['.', '/']) { moved(part).display().to_string() } else { part.into() };
+    let is_several = files.contains(',') && !base.join(files).is_file() && !base.join(format).is_file();
+    is_several.then(|| files.split(',').map(part).collect::<Vec<_>>().join(",") + root)
+}
+
 impl Folders<'_> {
     fn path(&self, setting: &Setting) -> Result<PathBuf> {
         let name = setting.name()?;
@@ -105,6 +113,12 @@ impl Folders<'_> {
         }
         let base = if matches!(setting.origin, Origin::File(_)) { self.file } else { self.current };
         Ok(base.join(name).components().collect())
+    }
+
+    fn format(&self, setting: &Setting) -> Result<String> {
+        let base = if matches!(setting.origin, Origin::File(_)) { self.file } else { self.current };
+        let several = each_file(&setting.name()?, base, |file| base.join(file).components().collect());
+        several.map_or_else(|| self.name_or_path(setting), Ok)
     }
 
     /// No built-in name has a dot or a slash.

@@ -108,9 +108,12 @@ fn rebase(entry: &mut Entry, from: &Path, to: &Path) {
         if let Value::Text(text) = item
             && (!named || text.contains(['.', '/']))
         {
-            let full = from.join(text.trim());
-            *text =
-                full.strip_prefix(to).map_or(full.clone(), |inside| Path::new(".").join(inside)).display().to_string();
+            let moved = |file: &str| {
+                let full = from.join(file.trim());
+                full.strip_prefix(to).map_or(full.clone(), |inside| Path::new(".").join(inside))
+            };
+            let several = super::read::each_file(text, from, moved).filter(|_| entry.key == "format");
+            *text = several.unwrap_or_else(|| moved(text).display().to_string());
         }
     }
 }

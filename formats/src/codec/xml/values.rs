@@ -4,6 +4,7 @@
 use super::pattern::{Dice, Pattern};
 use base64::Engine;
 use midfuzz_core::markup::{Limit, TextType};
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::sync::OnceLock;
 
@@ -64,10 +65,14 @@ fn form(base: &str) -> Option<&'static [Pattern; 2]> {
     Some(MADE[at].get_or_init(|| [make(allowed, "[1-9][0-9]{3}"), make(usual, "(19[7-9]|20[0-3])[0-9]")]))
 }
 
+fn without_exponent(text: &str) -> Cow<'_, str> {
+    let number = text.contains(['e', 'E']).then(|| text.parse::<f64>().ok()).flatten();
+    number.map_or(text.into(), |it| it.to_string().into())
+}
+
 /// A number in units of 10^-`scale`, rounded down, and whether that lost nothing.
 pub(super) fn scaled(text: &str, scale: u32) -> Option<(i128, bool)> {
-    let plain = text.contains(['e', 'E']).then(|| text.parse::<f64>().ok()).flatten().map(|it| it.to_string());
-    let text = plain.as_deref().unwrap_or(text);
+    let text = &*without_exponent(text);
     let size = text.strip_prefix(['-', '+']).unwrap_or(text);
     let (whole, fraction) = size.split_once('.').unwrap_or((size, ""));
     if size.is_empty() || !whole.bytes().chain(fraction.bytes()).all(|it| it.is_ascii_digit()) {
@@ -134,7 +139,11 @@ impl Values {
     /// The digits after the point that a number needs to come close to its limits.
     pub(super) fn scale(&self) -> u32 {
         let limits = [&self.text.least, &self.text.most].into_iter().flatten();
-        let needed = limits.filter_map(|it| Some(it.value.split_once('.')?.1.len() + 1)).max().unwrap_or(0).max(2);
+        let needed = limits
+            .filter_map(|it| Some(without_exponent(&it.value).split_once('.')?.1.len() + 1))
+            .max()
+            .unwrap_or(0)
+            .max(2);
         if self.integers().is_some() { 0 } else { self.text.fraction_digits.unwrap_or(needed).min(12) as u32 }
     }
 

@@ -45,7 +45,9 @@ impl<'l> Writer<'l> {
         let (name, new) = self.type_name(Key::BuiltIn("anyType".into()), "anyType");
         if new {
             let any = Draft::new("element").with("name", "any").with("tag", "*").with("type", &name);
-            let children = [any_attribute(), Draft::new("repeat").with("name", "any_list").holding([any])];
+            // What is built is left empty: made-up elements would only crowd out those of the schema.
+            let children =
+                [any_attribute(), Draft::new("repeat").with("name", "any_list").with("if", false).holding([any])];
             self.types.push(Draft::new("content").with("name", &name).with("mixed", true).holding(children));
         }
         name
@@ -57,7 +59,7 @@ impl<'l> Writer<'l> {
 
     /// With `fixed`, text has that value alone.
     pub(super) fn content_fixed(&mut self, node: &'l Node, fixed: Option<&str>) -> Written<Draft> {
-        let Content { attributes, wildcards, particles, text, mixed } = self.flatten(node, 0)?;
+        let Content { attributes, wildcards, particles, text, mixed } = self.flatten(node, 0, false)?;
         let draft = Draft::new("content").holding(attributes.into_iter().map(|(_, it)| it)).holding(wildcards);
         Ok(match text {
             Some(mut text) => {
@@ -69,7 +71,8 @@ impl<'l> Writer<'l> {
         })
     }
 
-    fn flatten(&mut self, node: &'l Node, depth: usize) -> Written<Content> {
+    /// `for_text` says that a type with simple content derives from it, and so has none of its elements.
+    fn flatten(&mut self, node: &'l Node, depth: usize, for_text: bool) -> Written<Content> {
         self.step(node, depth)?;
         let (how, mut content) = (derivation(node), Content::default());
         let is_simple = node.child(&["simpleContent"]).is_some();
@@ -80,7 +83,9 @@ impl<'l> Writer<'l> {
             let found =
                 if is_any_type(base) || built_in(base).is_some() { None } else { self.find(Space::Type, base, how)? };
             match found {
-                Some(found) if found.kind == "complexType" => content = self.flatten(found, depth + 1)?,
+                Some(found) if found.kind == "complexType" => {
+                    content = self.flatten(found, depth + 1, for_text || is_simple)?
+                }
                 _ if is_simple && !is_any_type(base) => content.text = Some(self.text_named(base, how, depth)?),
                 _ => content.wildcards.push(any_attribute()),
             }
@@ -95,6 +100,7 @@ impl<'l> Writer<'l> {
         content.mixed |= node.flag("mixed") || node.child(&["complexContent"]).is_some_and(|it| it.flag("mixed"));
         for child in &how.unwrap_or(node).children {
             match &*child.kind {
+                "sequence" | "choice" | "all" | "group" if for_text || is_simple => {}
                 "sequence" | "choice" | "all" | "group" => content.particles.extend(self.particle(child, 0)?),
                 "attribute" | "attributeGroup" | "anyAttribute" => {
                     self.attributes(child, &mut content, &mut Vec::new())?

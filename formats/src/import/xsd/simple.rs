@@ -8,6 +8,9 @@ use crate::codec::xml::values::{Values, bases};
 use crate::draft::Draft;
 use midfuzz_core::markup::{Limit, TextType};
 
+/// A simple type or a pattern counts as so many parts, since values are made for it.
+const TYPE_WORK: usize = 16;
+
 pub(super) fn plain(base: &str) -> TextType {
     TextType { base: base.into(), ..TextType::default() }
 }
@@ -88,6 +91,7 @@ impl<'l> Writer<'l> {
     }
 
     fn text(&mut self, node: &Node, depth: usize) -> Written<TextType> {
+        self.work += TYPE_WORK;
         self.step(node, depth)?;
         let how = node.child(&["restriction", "list", "union"]);
         let how =
@@ -146,6 +150,7 @@ impl<'l> Writer<'l> {
             text.values = values;
         }
         // The patterns of one step are alternatives.
+        self.work += patterns.iter().map(|it| TYPE_WORK + it.len() / 4).sum::<usize>();
         match (patterns.len(), patterns.join("|")) {
             (0, _) => {}
             (2.., joined) if Pattern::new(&joined).is_err() => {
@@ -178,7 +183,7 @@ impl<'l> Writer<'l> {
             return Ok(field.holding([named(self.checked(&text, holder), "value")]));
         };
         let definition = self.library.find(Space::Type, name);
-        let key = definition.map_or_else(|| Key::BuiltIn(name.1.clone()), |it| Key::Definition(it));
+        let key = definition.map_or_else(|| Key::BuiltIn(format!("{name:?}")), |it| Key::Definition(it));
         let (type_name, new) = self.type_name(key, &name.1);
         if new || definition.is_none_or(|it| it.kind != "simpleType") {
             let text = self.text_named(name, holder, 0)?;
