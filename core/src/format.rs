@@ -67,6 +67,33 @@ pub struct Element {
     pub facets: Option<std::sync::Arc<Facets>>,
     /// A role that cannot be worked out: an announced port or host, punctuation, or data that is never a selector.
     pub role: Option<Role>,
+    pub stance: Stance,
+    /// The named type whose own field it is. `TYPE::NAME` finds it by that.
+    pub home: Option<Name>,
+}
+
+/// How the place of a node in the tree relates to its place on the wire.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stance {
+    /// It follows the field before it.
+    InLine,
+    /// It takes no bytes, and holds the value of its `default`. An argument is worked out where its type is used.
+    Value { argument: bool },
+    /// It takes no bytes, and holds the offset of its next sibling: its `default`, counted from the start of a window.
+    Place { window: Box<[Expr; 2]> },
+    /// It lies where the sibling before it says.
+    Placed,
+    /// Bytes that no field reaches, in which placed fields may lie. Its next sibling is an anchor.
+    Rest,
+    /// Stands between pieces of a rest for the field that lies there, and holds the offset that it was read from.
+    Anchor,
+}
+
+impl Stance {
+    /// Whether a node has a value and no bytes of its own.
+    pub fn is_virtual(&self) -> bool {
+        matches!(self, Stance::Value { .. } | Stance::Place { .. } | Stance::Anchor)
+    }
 }
 
 impl Element {
@@ -93,6 +120,8 @@ impl Element {
             markup: None,
             facets: None,
             role: None,
+            stance: Stance::InLine,
+            home: None,
         }
     }
 }
@@ -134,7 +163,7 @@ pub enum Kind {
     Transform {
         group: GroupId,
         coding: Coding,
-        /// For [`Coding::Xor`].
+        /// For [`Coding::Xor`] and [`Coding::Rotate`].
         key: Option<Expr>,
     },
     /// Has no node.
@@ -263,6 +292,8 @@ pub enum Coding {
     Hex,
     /// With a key that repeats.
     Xor,
+    /// Decoding turns each byte left, by as many bits as the first byte of a key says.
+    Rotate,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -318,6 +349,45 @@ pub enum Expr<F = FieldName> {
     Binary(Operator, Box<[Expr<F>; 2]>),
     /// A test, the value if it holds, and the value if not.
     If(Box<[Expr<F>; 3]>),
+    /// An argument that names a container stands for its children.
+    Call(Function, Vec<Expr<F>>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Function {
+    /// The offset at which the nearest extent starts.
+    Start,
+    /// The offset at which it ends.
+    End,
+    /// The offset of the next byte.
+    Offset,
+    /// How many bits of a byte have been read.
+    Bit,
+    /// The number of this item in the nearest repeat.
+    Index,
+    /// An earlier item of the nearest repeat.
+    Earlier,
+    /// An item or a byte. A negative index counts from the end.
+    Item,
+    /// A child, by its name.
+    Member,
+    Length,
+    Slice,
+    Reverse,
+    /// The integer that digits of a radix spell.
+    Number,
+    /// An integer in decimal.
+    Digits,
+    /// A string of the bytes given.
+    Bytes,
+    /// A string up to a delimiter, or all of it.
+    Before,
+    /// A string without the bytes that pad its end.
+    Trim,
+    /// Text in an encoding, as UTF-8.
+    Decode,
+    Least,
+    Greatest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -9,7 +9,7 @@ use super::{MAX_DEPTH, message_name, number};
 use midfuzz_core::Name;
 use midfuzz_core::codec::{EditError, MAX_MESSAGE, Variables};
 use midfuzz_core::field::{Role, Shape};
-use midfuzz_core::format::{ElementId, Expr, Kind, When};
+use midfuzz_core::format::{ElementId, Expr, Kind, Stance, When};
 use midfuzz_core::path::{Path, Segment};
 use midfuzz_core::text::suggest;
 use midfuzz_core::tree::{Hold, Message, Node, Value};
@@ -179,6 +179,7 @@ impl<'p> Builder<'p> {
 
     fn field(&mut self, op: &'p Op) -> Built<()> {
         match &op.element.kind {
+            _ if matches!(op.element.stance, Stance::Place { .. } | Stance::Rest) => self.scope.bindings.bind(op, None),
             _ if op.condition.is_some() && !self.is_there(op, &op.condition) => self.scope.bindings.bind(op, None),
             Kind::Set { variable, .. } => {
                 self.value(op, &op.term).into_iter().for_each(|it| self.scope.variables.set(variable, it))
@@ -314,7 +315,9 @@ impl<'p> Builder<'p> {
         let options: Vec<(usize, ElementId, Vec<Value>)> = fields
             .into_iter()
             .filter_map(|index| Some((index, self.scope.find(&op.references[index])?)))
-            .filter(|(_, node)| node.field.role != Role::Constant)
+            .filter(|(_, node)| {
+                node.field.role != Role::Constant && self.op(node).is_ok_and(|it| !it.element.stance.is_virtual())
+            })
             .map(|(index, node)| (index, node.field.element as usize, self.candidates(node, &literals)))
             .collect();
         let combinations = options.iter().fold(1, |product: usize, (.., values)| product.saturating_mul(values.len()));

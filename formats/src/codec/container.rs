@@ -6,7 +6,7 @@ use super::resume::STRIDE;
 use super::scope::Mark;
 use super::term::Facts;
 use super::transform;
-use midfuzz_core::format::{Coding, Extent, Kind, Repeat};
+use midfuzz_core::format::{Coding, Extent, Kind, Repeat, Stance};
 use midfuzz_core::path::Segment;
 use midfuzz_core::text::quote;
 use midfuzz_core::tree::Value;
@@ -74,7 +74,7 @@ impl<'p> Parser<'p> {
         if op.element.markup.is_some() {
             return self.document(op);
         }
-        let (mark, outer) = (self.scope.mark(), self.struct_start);
+        let (mark, outer) = (self.scope.mark(), (self.struct_start, self.scope.items.clone()));
         let outcome = match &op.element.kind {
             Kind::Repeat(repeat) => self.repeat(op, repeat, mark),
             Kind::Choice { .. } => self.choice(op, mark),
@@ -86,7 +86,7 @@ impl<'p> Parser<'p> {
                 self.fields(op, mark)
             }
         };
-        self.struct_start = outer;
+        (self.struct_start, self.scope.items) = outer;
         let children = self.scope.close(mark);
         outcome.map(|()| Value::Children(Arc::new(children)))
     }
@@ -97,6 +97,10 @@ impl<'p> Parser<'p> {
 
     pub(super) fn run(&mut self, mut fields: impl Iterator<Item = &'p Op> + Clone, mark: Mark) -> Result<(), Halt> {
         while let Some(op) = fields.next() {
+            if !matches!(op.element.stance, Stance::InLine | Stance::Rest) {
+                self.aside(op, mark)?;
+                continue;
+            }
             if !self.holds(op, &op.condition).map_err(|halt| self.inside(op, mark, halt))? {
                 self.scope.bindings.bind(op, None);
                 continue;
@@ -167,6 +171,7 @@ impl<'p> Parser<'p> {
                 noted = self.at;
                 self.note(op, first, [self.at, nth, 0]);
             }
+            self.scope.items = mark.nodes..self.scope.nodes.len();
             let (start, separator) = (self.at, repeat.separator.as_ref().filter(|_| nth > 0 || repeat.leading));
             let ended = match (op.delimiter(), separator) {
                 (Some(end), _) if self.skip(end)? => true,
@@ -217,7 +222,7 @@ impl<'p> Parser<'p> {
             return Err(self.limit(format!("the decoded content passes the limit of {} MiB", MAX_DECODED >> 20)));
         }
         let outer = (std::mem::replace(&mut self.input, content.into()), self.end);
-        (self.at, self.end, self.struct_start) = (0, self.input.len(), 0);
+        (self.at, self.start, self.end, self.struct_start) = (0, 0, self.input.len(), 0);
         let mut outcome = self.fields(op, mark).and_then(|()| match self.rest().len() {
             0 => Ok(()),
             left => Err(self.unfit(format!("{left} bytes are left over"))),

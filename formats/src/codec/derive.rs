@@ -11,7 +11,7 @@ use super::write::{Slot, Writer};
 use super::{number, transform};
 use midfuzz_core::Bytes;
 use midfuzz_core::codec::{Check, EditError, Encoded, Layout, MAX_MESSAGE, ParseError, Spelling};
-use midfuzz_core::format::{Derive, Expr, Kind, Wire};
+use midfuzz_core::format::{Derive, Expr, Kind, Stance, Wire};
 use midfuzz_core::path::Path;
 use midfuzz_core::tree::{Hold, Message, Value};
 use std::ops::Range;
@@ -75,7 +75,7 @@ pub(super) fn verify(program: &Program, message: &Message) -> Option<ParseError>
 }
 
 /// What the expressions of one slot see.
-struct Sight<'w, 'a>(&'w Writer<'a>, usize);
+pub(super) struct Sight<'w, 'a>(pub(super) &'w Writer<'a>, pub(super) usize);
 
 impl Facts for Sight<'_, '_> {
     fn fact(&self, term: &Term) -> Result<Value, Stop> {
@@ -92,6 +92,7 @@ impl Facts for Sight<'_, '_> {
             Expr::Size(first, last) => {
                 writer.span(&writer.run(from, (*first, *last)).ok_or(Stop::Absent(*first))?).len()
             }
+            Expr::Call(..) => return writer.call(from, term),
             _ => {
                 let variables = writer.slots[from].variables.as_ref().unwrap_or(&writer.message.variables);
                 return channel_fact(variables, writer.message.from, term);
@@ -107,7 +108,7 @@ impl Writer<'_> {
         self.slots[index].op.term.as_ref().and_then(|key| Sight(self, index).bytes(key).ok()).unwrap_or_default()
     }
 
-    fn find(&self, from: usize, reference: usize) -> Option<usize> {
+    pub(super) fn find(&self, from: usize, reference: usize) -> Option<usize> {
         let head = self.links[self.slots[from].links + reference]?;
         self.slots[from].op.references[reference].name[1..].iter().try_fold(head, |at, word| {
             self.slots[at].children.clone().rfind(|&child| self.slots[child].node.name() == word)
@@ -141,7 +142,7 @@ impl Writer<'_> {
         self.slots[run.start].bytes().start..self.slots[run.end - 1].bytes().end
     }
 
-    fn count(&self, index: usize) -> usize {
+    pub(super) fn count(&self, index: usize) -> usize {
         let items = self.slots[index].node.children().iter();
         let on_wire = items.filter(|item| !matches!(&item.hold, Hold::Raw(bytes) if bytes.is_empty()));
         if self.slots[index].is_blank() { 0 } else { on_wire.count() }
@@ -165,10 +166,17 @@ impl Writer<'_> {
                     wanted.push((copies, Value::Int(value)));
                 }
             }
+            if op.inverts {
+                let found = self.inverses(index, &mut moves, exact);
+                wanted.extend(found.into_iter().map(|(field, value)| (field..field + 1, value)));
+            }
             if let (Some(most), Some(size)) = (slot.stated_width(), &op.size) {
                 widths.extend(facts.int(size).ok().map(|size| (index, size.clamp(0, most as i128) as usize)));
             }
             let value = match (&op.element.derive, &op.element.kind, &slot.node.value) {
+                _ if matches!(op.element.stance, Stance::Value { .. }) => {
+                    op.default.as_ref().and_then(|value| facts.value(value).ok())
+                }
                 (Some(Derive::Formula(_)), ..) if self.is_left_alone(index) => Some(slot.node.value.clone()),
                 (Some(Derive::Formula(_)), ..) => op.term.as_ref().and_then(|formula| facts.value(formula).ok()),
                 (Some(Derive::Pointer { .. }), _, Value::Int(old)) => {

@@ -1,9 +1,10 @@
 //! What can be said of all the messages of a format, with none at hand.
 
 use super::program::{Op, Program};
+use super::term::{Term, any};
 use midfuzz_core::Name;
 use midfuzz_core::field::Role;
-use midfuzz_core::format::Kind;
+use midfuzz_core::format::{Expr, Function, Kind};
 use midfuzz_core::tree::Value;
 use std::collections::HashSet;
 
@@ -43,7 +44,14 @@ impl Program {
     pub(super) fn find_skippable(&mut self) {
         let references = self.ops.iter().flat_map(|op| &op.references);
         let named: HashSet<Name> = references.flat_map(|reference| reference.name.iter().skip(1).cloned()).collect();
-        self.ops.iter_mut().for_each(|op| op.skippable = op.symbol.is_none() && !named.contains(&op.field.name));
+        // An item that asks for its number, or for those before it, needs them all.
+        let counts =
+            |term: &Term| any(term, &mut |it| matches!(it, Expr::Call(Function::Index | Function::Earlier, _)));
+        let counted = self.ops.iter().flat_map(Op::terms).any(counts);
+        for op in &mut self.ops {
+            let needed = counted && matches!(op.element.kind, Kind::Repeat(_));
+            op.skippable = !needed && op.symbol.is_none() && !named.contains(&op.field.name);
+        }
     }
 
     pub(crate) fn announces_ports(&self) -> bool {

@@ -1,12 +1,13 @@
 //! Bytes to a tree: the position, extents and limits. `container` and `leaf` read what lies within an extent.
 
+use super::placed::Placing;
 use super::program::{Op, Program};
 use super::resume::{STRIDE, Skim};
 use super::scope::Scope;
 use super::term::{Facts, Stop, Term};
 use super::{MAX_DEPTH, message_name};
 use midfuzz_core::codec::{MAX_MESSAGE, ParseError, Parsed, Variables};
-use midfuzz_core::format::{Derive, Expr, Kind};
+use midfuzz_core::format::{Derive, Expr, Function, Kind};
 use midfuzz_core::path::{Path, Segment};
 use midfuzz_core::text::quote;
 use midfuzz_core::tree::{Message, Node, Value};
@@ -16,7 +17,7 @@ use std::borrow::Cow;
 const MAX_NODES: usize = 1 << 22;
 /// Work is one for each byte searched and this much for each element tried.
 const ELEMENT_WORK: usize = 16;
-const FREE_WORK: usize = ELEMENT_WORK << 18;
+pub(super) const FREE_WORK: usize = ELEMENT_WORK << 18;
 const WORK_PER_BYTE: usize = ELEMENT_WORK * 64;
 
 pub(super) enum Halt {
@@ -42,6 +43,8 @@ pub(super) struct Parser<'p> {
     pub(super) input: Bytes,
     /// In bits.
     pub(super) at: usize,
+    /// The start of the nearest extent.
+    pub(super) start: usize,
     /// The end of the nearest extent, and whether bytes may yet come after it.
     pub(super) end: usize,
     pub(super) open: bool,
@@ -51,7 +54,8 @@ pub(super) struct Parser<'p> {
     pub(super) skim: Option<Skim<'p>>,
     pub(super) depth: usize,
     pub(super) trials: usize,
-    work: usize,
+    pub(super) work: usize,
+    pub(super) placing: Placing,
     /// The most bytes, decoded ones too, that have been looked at.
     reach: usize,
     pub(super) decoded: usize,
@@ -79,6 +83,7 @@ pub(super) fn parse<'p>(
         scope: Scope::new(program, variables.clone(), from),
         input: input.clone(),
         at: 0,
+        start: 0,
         end: input.len(),
         open: !last,
         struct_start: 0,
@@ -87,6 +92,7 @@ pub(super) fn parse<'p>(
         depth: 0,
         trials: 0,
         work: 0,
+        placing: Placing::default(),
         reach: 0,
         decoded: 0,
         empty_items: 0,
@@ -103,6 +109,7 @@ pub(super) fn parse<'p>(
         }
         Ok((tree, used)) => {
             let Notes { name, destructive, to_verify, .. } = parser.notes;
+            let tree = if parser.placing.any { super::settle::settle(program, tree) } else { tree };
             let name = name.unwrap_or_else(|| tree.name().clone());
             let message = Message { name, from, tree, variables: variables.clone(), destructive };
             if let Some(error) = to_verify.then(|| super::derive::verify(program, &message)).flatten() {
@@ -127,7 +134,11 @@ impl Facts for Sight<'_, '_> {
         let Sight(parser, op) = self;
         let rest = parser.rest();
         match term {
-            Expr::Remaining if parser.open => Err(Stop::More(parser.end + 1)),
+            Expr::Call(Function::Start, _) => Ok(Value::Int(parser.start as i128)),
+            Expr::Call(Function::Offset, _) => Ok(Value::Int(parser.at.div_ceil(8) as i128)),
+            Expr::Call(Function::Bit, _) => Ok(Value::Int((parser.at % 8) as i128)),
+            Expr::Call(Function::End, _) if !parser.open => Ok(Value::Int(parser.end as i128)),
+            Expr::Remaining | Expr::Call(Function::End, _) if parser.open => Err(Stop::More(parser.end + 1)),
             Expr::Remaining => Ok(Value::Int(rest.len() as i128)),
             Expr::Peek(ahead) => {
                 let ahead = u32::try_from(self.int(ahead)?).map_err(|_| Stop::Bad("peek() is out of range"))? as usize;
@@ -224,6 +235,7 @@ impl<'p> Parser<'p> {
         question(Sight(self, op)).map_err(|stop| match stop {
             Stop::More(at_least) => Halt::More(at_least),
             Stop::Bad(why) => self.unfit(why),
+            Stop::NoPart => self.unfit("an expression asks for an item or a field that is not there"),
             Stop::Absent(index) => {
                 self.unfit(format!("`{}` is not in this message", op.references[index].name.join(".")))
             }
@@ -294,8 +306,9 @@ impl<'p> Parser<'p> {
         let (start, outer) = (self.at, (self.end, self.open));
         self.open &= !op.element.eager;
         let extent = self.extent(op).inspect_err(|_| self.open = outer.1)?;
+        let outer_start = self.start;
         if let Some(size) = extent {
-            (self.end, self.open) = (start / 8 + size, false);
+            (self.start, self.end, self.open) = (start / 8, start / 8 + size, false);
         }
         self.depth += 1;
         let value = match op.element.kind.group() {
@@ -305,7 +318,7 @@ impl<'p> Parser<'p> {
         };
         self.depth -= 1;
         let (end, left) = (self.end, self.rest().len());
-        (self.end, self.open) = outer;
+        (self.start, (self.end, self.open)) = (outer_start, outer);
         let value = value?;
         if extent.is_some() {
             if left > 0 {

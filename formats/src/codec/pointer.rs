@@ -8,8 +8,9 @@ pub(super) struct Moves(Vec<(usize, usize, usize)>);
 
 impl Moves {
     pub(super) fn new(writer: &Writer) -> Moves {
-        let leaves =
-            writer.slots.iter().enumerate().filter(|(_, slot)| slot.children.is_empty() && !slot.bits.is_empty());
+        let leaves = writer.slots.iter().enumerate().filter(|(_, slot)| {
+            slot.children.is_empty() && !slot.bits.is_empty() && !slot.op.element.stance.is_virtual()
+        });
         let mut known: Vec<_> =
             leaves.filter_map(|(index, slot)| Some((slot.buffer, slot.node.source.as_ref()?.offset, index))).collect();
         known.sort_by_key(|&(buffer, offset, index)| (buffer, offset, writer.slots[index].bits.start));

@@ -8,7 +8,7 @@ use super::resolve::{Names, Reference, Resolver, Sight, check_word};
 use super::term::{self, Facts, Given, Term};
 use super::{Fault, number, transform};
 use midfuzz_core::field::{Branch, BytesShape, Field, IntForm, IntShape, Role, Shape};
-use midfuzz_core::format::{Derive, Element, ElementId, Expr, Extent, Kind, Model, Varint, When, Wire};
+use midfuzz_core::format::{Derive, Element, ElementId, Expr, Extent, Kind, Model, Stance, Varint, When, Wire};
 use midfuzz_core::tree::{Node, Value};
 use midfuzz_core::{Bytes, Name};
 use std::collections::HashMap;
@@ -48,6 +48,10 @@ pub(crate) struct Op {
     pub(crate) term: Option<Term>,
     pub(crate) last: Option<Term>,
     pub(crate) default: Option<Term>,
+    /// For a place, the start and the end of its window.
+    pub(crate) window: Vec<Term>,
+    /// Its size, count or offset is stated in a way that only `invert` can undo.
+    pub(crate) inverts: bool,
     /// The references to the fields that give its size, and its count.
     pub(crate) length_field: Option<usize>,
     pub(crate) count_field: Option<usize>,
@@ -70,6 +74,10 @@ pub(crate) struct Op {
 }
 
 impl Op {
+    pub(crate) fn terms(&self) -> impl Iterator<Item = &Term> {
+        [&self.condition, &self.size, &self.term, &self.last, &self.default].into_iter().flatten().chain(&self.window)
+    }
+
     pub(crate) fn delimiter(&self) -> Option<&Bytes> {
         if let Extent::Until(delimiter) = &self.element.extent { Some(delimiter) } else { None }
     }
@@ -141,6 +149,7 @@ impl Program {
             symbols,
             chained,
         };
+        program.find_inverses();
         program.measure()?;
         program.rules = Symbols::new(&program)?;
         program.find_starts();
@@ -190,6 +199,7 @@ impl Program {
         let certain = self.children(op).filter(|child| child.condition.is_none());
         let tallest = certain.clone().map(|child| child.height).max().unwrap_or(0);
         let (height, bits) = match &op.element.kind {
+            _ if op.element.stance.is_virtual() => (0, 0),
             Kind::Int { wire: Wire::Fixed { bits, .. }, .. } | Kind::Float { bits, .. } => (0, *bits as usize),
             Kind::Int { wire: Wire::Escaped { bits, .. }, .. } => (0, *bits as usize),
             Kind::Int { wire: Wire::Varint { scheme: Varint::Plain, .. }, .. } => (0, 0),
@@ -233,6 +243,9 @@ fn op(
     let condition = compile(element.condition.as_ref(), Sight::Earlier)?;
     let size = compile(if let Extent::Size(size) = &element.extent { Some(size) } else { None }, Sight::Earlier)?;
     let (last, default) = (compile(last, Sight::Item)?, compile(element.default.as_ref(), Sight::Earlier)?);
+    let window = if let Stance::Place { window } = &element.stance { &window[..] } else { &[] };
+    let window = window.iter().filter_map(|end| compile(Some(end), Sight::Earlier).transpose());
+    let window = window.collect::<Result<_, _>>()?;
     let term = match &element.derive {
         Some(Derive::Formula(formula)) if term::looks_ahead(formula) => {
             let help = "a value is computed from fields: use size() or offset()";
@@ -295,7 +308,7 @@ fn op(
         (pattern, _) => pattern,
     };
     let mut sights = Vec::new();
-    for term in [&condition, &size, &term, &last].into_iter().flatten() {
+    for term in [&condition, &size, &term, &last, &default].into_iter().flatten() {
         term::visit(term, &mut |part| {
             if let Expr::Sees(source) = part {
                 sights.push(compiled(source));
@@ -305,7 +318,7 @@ fn op(
     let free = |index: usize| {
         let plain = |target: &Element| matches!(target.kind, Kind::Int { .. }) && target.constant.is_none();
         let mut targets = references[index].targets.iter().map(|&id| &model.elements[id]);
-        targets.all(|target| plain(target) && target.derive.is_none())
+        targets.all(|target| plain(target) && target.derive.is_none() && !target.stance.is_virtual())
     };
     let solved = |term: &Option<Term>, wanted: bool| term::unknown(term.as_ref().filter(|_| wanted)?, &free);
     let (name, type_name) = (element.name.clone(), element.type_name.clone());
@@ -329,6 +342,8 @@ fn op(
         term,
         last,
         default,
+        window,
+        inverts: false,
         covers,
         cases,
         pattern,

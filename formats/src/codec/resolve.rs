@@ -3,7 +3,7 @@
 use super::Fault;
 use super::term::Term;
 use midfuzz_core::Name;
-use midfuzz_core::format::{ElementId, Expr, FieldName, GroupId, Kind, Model, Operator};
+use midfuzz_core::format::{ElementId, Expr, FieldName, GroupId, Kind, Model, Operator, Stance};
 use midfuzz_core::text::suggest;
 use std::collections::{HashMap, HashSet};
 
@@ -33,6 +33,7 @@ pub(crate) struct Resolver<'m> {
     places: Vec<Option<(GroupId, usize)>>,
     owners: Vec<Vec<ElementId>>,
     members: HashMap<(GroupId, &'m str), Vec<ElementId>>,
+    homes: HashSet<&'m str>,
 }
 
 impl<'m> Resolver<'m> {
@@ -54,7 +55,8 @@ impl<'m> Resolver<'m> {
         for (id, element) in model.elements.iter().enumerate() {
             element.kind.group().into_iter().for_each(|group| owners[group].push(id));
         }
-        Resolver { model, places, owners, members }
+        let homes = model.elements.iter().filter_map(|element| element.home.as_deref()).collect();
+        Resolver { model, places, owners, members, homes }
     }
 
     pub(crate) fn rank(&self, id: ElementId) -> usize {
@@ -91,6 +93,12 @@ impl<'m> Resolver<'m> {
 
     pub(crate) fn reference(&self, from: ElementId, name: &'m FieldName, sight: Sight) -> Result<Reference, Fault> {
         let elements = &self.model.elements;
+        let (home, word) = name[0].split_once("::").map_or((None, &*name[0]), |(home, word)| (Some(home), word));
+        if let Some(home) = home.filter(|home| !self.homes.contains(home)) {
+            let mut known: Vec<&str> = self.homes.iter().copied().collect();
+            known.sort_unstable();
+            return Err(Fault::new(from, home, format!("no type with fields is named `{home}`"), suggest(home, known)));
+        }
         let mut heads = Vec::new();
         if sight == Sight::Item {
             heads.extend(self.named(elements[from].kind.group(), &name[0]));
@@ -98,7 +106,11 @@ impl<'m> Resolver<'m> {
         let found = !heads.is_empty()
             || self.outwards(from, &mut |id| {
                 let (before, rank) = (heads.len(), self.rank(id));
-                let mut near = self.named(self.siblings(id), &name[0]).to_vec();
+                if id == from && elements[id].stance == (Stance::Value { argument: true }) {
+                    return false;
+                }
+                let mut near = self.named(self.siblings(id), word).to_vec();
+                near.retain(|&other| home.is_none() || elements[other].home.as_deref() == home);
                 near.retain(|&other| sight == Sight::All || self.rank(other) < rank);
                 near.sort_by_key(|&other| self.rank(other).abs_diff(rank));
                 let certain = near.iter().position(|&other| elements[other].condition.is_none());
@@ -108,14 +120,15 @@ impl<'m> Resolver<'m> {
                 }
                 heads.len() > before
             });
-        if !found {
+        // A name with its type may be out of sight at some uses, and is then absent.
+        if !found && home.is_none() {
             return Err(self.missing(from, name, sight));
         }
         let mut targets = heads.clone();
         for (above, word) in name.iter().zip(&name[1..]) {
             let groups: Vec<_> = targets.iter().filter_map(|&id| elements[id].kind.group()).collect();
             targets = groups.iter().flat_map(|&group| self.named(Some(group), word)).copied().collect();
-            if targets.is_empty() && !heads.is_empty() {
+            if targets.is_empty() && !heads.is_empty() && home.is_none() {
                 let known = groups.iter().flat_map(|&group| &self.model.groups[group]).map(|&id| &*elements[id].name);
                 return Err(Fault::new(from, word, format!("`{above}` has no field `{word}`"), suggest(word, known)));
             }
@@ -228,6 +241,13 @@ impl<'m> Resolver<'m> {
             Expr::Find(inner) => Expr::Find(Box::new(self.term(to, inner)?)),
             Expr::Upper(inner) => Expr::Upper(Box::new(self.term(to, inner)?)),
             Expr::Lower(inner) => Expr::Lower(Box::new(self.term(to, inner)?)),
+            Expr::Call(function, arguments) => {
+                let argument = |argument: &'m Expr| match argument {
+                    Expr::Field(name) => self.add(to, name).map(Expr::Field),
+                    other => self.term(to, other),
+                };
+                Expr::Call(*function, arguments.iter().map(argument).collect::<Result<_, _>>()?)
+            }
             Expr::If(parts) => {
                 Expr::If(Box::new([self.term(to, &parts[0])?, self.term(to, &parts[1])?, self.term(to, &parts[2])?]))
             }

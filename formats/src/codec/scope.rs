@@ -2,11 +2,12 @@
 
 use super::program::{Op, Program};
 use super::resolve::Reference;
-use super::term::{Stop, Term};
+use super::term::{Facts, Stop, Term};
 use midfuzz_core::codec::{ENDPOINT, Variables};
-use midfuzz_core::format::{Expr, Kind};
+use midfuzz_core::format::{Expr, Function, Kind};
 use midfuzz_core::tree::{Node, Value};
 use midfuzz_core::{Bytes, Side};
+use std::ops::Range;
 
 /// The variable that holds a channel's framing. No format can declare this name.
 pub(crate) const FRAMING: &str = "$framing";
@@ -48,6 +49,8 @@ pub(crate) struct Scope<'p> {
     pub(crate) nodes: Vec<Node>,
     pub(crate) bindings: Bindings,
     pub(crate) variables: Variables,
+    /// Which of the nodes are the items of the nearest repeat, before the one in hand.
+    pub(crate) items: Range<usize>,
     from: Side,
 }
 
@@ -59,7 +62,7 @@ pub(crate) struct Mark {
 
 impl<'p> Scope<'p> {
     pub(crate) fn new(program: &'p Program, variables: Variables, from: Side) -> Scope<'p> {
-        Scope { program, nodes: Vec::with_capacity(24), bindings: Bindings::new(program), variables, from }
+        Scope { program, nodes: Vec::with_capacity(24), bindings: Bindings::new(program), variables, items: 0..0, from }
     }
 
     pub(crate) fn push(&mut self, node: Node) {
@@ -108,9 +111,23 @@ impl<'p> Scope<'p> {
                 (Node { value: Value::Bytes(bytes), .. }, _) => bytes.len(),
                 _ => 0,
             },
+            Expr::Call(Function::Index, _) => self.items.len(),
+            Expr::Call(Function::Earlier, index) => {
+                let items = self.nodes.get(self.items.clone()).unwrap_or_default();
+                return super::function::item(items, Finished(self, op).int(&index[0])?).map(|it| it.value.clone());
+            }
             _ => return channel_fact(&self.variables, self.from, term),
         };
         Ok(Value::Int(number as i128))
+    }
+}
+
+/// What an expression sees without looking ahead.
+struct Finished<'a, 'p>(&'a Scope<'p>, &'a Op);
+
+impl Facts for Finished<'_, '_> {
+    fn fact(&self, term: &Term) -> Result<Value, Stop> {
+        self.0.fact(self.1, term)
     }
 }
 

@@ -11,6 +11,8 @@ pub(crate) type Term = Expr<usize>;
 #[derive(Debug)]
 pub(crate) enum Stop {
     Absent(usize),
+    /// An index or a name after it finds nothing.
+    NoPart,
     /// It depends on input up to here.
     More(usize),
     Bad(&'static str),
@@ -29,12 +31,16 @@ pub(crate) trait Facts {
             Expr::Lower(inner) => Ok(Value::Bytes(self.bytes(inner)?.to_ascii_lowercase().into())),
             Expr::Upper(inner) => Ok(Value::Bytes(self.bytes(inner)?.to_ascii_uppercase().into())),
             Expr::If(parts) => self.value(&parts[if self.holds(&parts[0])? { 1 } else { 2 }]),
+            Expr::Call(function, arguments) if !super::function::is_fact(*function) => super::function::call(
+                *function,
+                &arguments.iter().map(|it| self.value(it)).collect::<Result<Vec<_>, _>>()?,
+            ),
             Expr::Binary(operator, sides) => {
                 let [left, right] = &**sides;
                 Ok(Value::Int(match operator {
                     Operator::Otherwise => {
                         return match self.value(left) {
-                            Err(Stop::Absent(_)) => self.value(right),
+                            Err(Stop::Absent(_) | Stop::NoPart) => self.value(right),
                             found => found,
                         };
                     }
@@ -142,6 +148,7 @@ pub(crate) fn any<F>(term: &Expr<F>, test: &mut dyn FnMut(&Expr<F>) -> bool) -> 
             Expr::Peek(inner) | Expr::Find(inner) | Expr::Lower(inner) | Expr::Upper(inner) => any(inner, test),
             Expr::Binary(_, parts) => parts.iter().any(|part| any(part, test)),
             Expr::If(parts) => parts.iter().any(|part| any(part, test)),
+            Expr::Call(_, parts) => parts.iter().any(|part| any(part, test)),
             _ => false,
         }
 }

@@ -6,7 +6,7 @@ use flate2::{Compression, bufread};
 use midfuzz_core::format::Coding;
 use std::io::Read;
 
-pub(crate) const CODINGS: [(&str, Coding); 7] = [
+pub(crate) const CODINGS: [(&str, Coding); 8] = [
     ("zlib", Coding::Zlib),
     ("deflate", Coding::Deflate),
     ("gzip", Coding::Gzip),
@@ -14,6 +14,7 @@ pub(crate) const CODINGS: [(&str, Coding); 7] = [
     ("base64url", Coding::Base64Url),
     ("hex", Coding::Hex),
     ("xor", Coding::Xor),
+    ("rotate", Coding::Rotate),
 ];
 
 pub(crate) fn name(coding: Coding) -> &'static str {
@@ -30,6 +31,7 @@ pub(crate) fn decode(coding: Coding, key: &[u8], mut coded: &[u8], limit: usize)
         Coding::Base64 => return STANDARD.decode(coded).map_err(|error| error.to_string()),
         Coding::Base64Url => return URL_SAFE_NO_PAD.decode(unpadded).map_err(|error| error.to_string()),
         Coding::Xor => return Ok(xor(key, coded)),
+        Coding::Rotate => return Ok(rotate(key, coded, u8::rotate_left)),
         Coding::Hex => return unhex(coded).ok_or_else(|| "expected pairs of hex digits".into()),
     };
     let mut content = Vec::new();
@@ -46,6 +48,7 @@ pub(crate) fn encode(coding: Coding, key: &[u8], content: &[u8]) -> Vec<u8> {
         Coding::Base64 => return STANDARD.encode(content).into(),
         Coding::Base64Url => return URL_SAFE_NO_PAD.encode(content).into(),
         Coding::Xor => return xor(key, content),
+        Coding::Rotate => return rotate(key, content, u8::rotate_right),
         Coding::Hex => return hex(content, false),
     };
     let mut coded = Vec::new();
@@ -56,6 +59,10 @@ pub(crate) fn encode(coding: Coding, key: &[u8], content: &[u8]) -> Vec<u8> {
 /// An empty key changes nothing.
 fn xor(key: &[u8], bytes: &[u8]) -> Vec<u8> {
     bytes.iter().zip(key.iter().cycle().chain(std::iter::repeat(&0))).map(|(byte, key)| byte ^ key).collect()
+}
+
+fn rotate(key: &[u8], bytes: &[u8], turn: fn(u8, u32) -> u8) -> Vec<u8> {
+    bytes.iter().map(|&byte| turn(byte, key.first().map_or(0, |&bits| bits.into()))).collect()
 }
 
 pub(crate) fn hex(bytes: &[u8], upper: bool) -> Vec<u8> {

@@ -5,10 +5,10 @@ use super::scope::Bindings;
 use super::{number, transform, xml};
 use midfuzz_core::codec::{EditError, MAX_MESSAGE, Variables};
 use midfuzz_core::field::Role;
-use midfuzz_core::format::{Coding, Extent, Kind, Varint, Wire};
+use midfuzz_core::format::{Coding, Extent, Kind, Stance, Varint, Wire};
 use midfuzz_core::path::{Path, Segment};
 use midfuzz_core::tree::{Hold, Message, Node, Value};
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 /// Building can add to a tree that was already as deep as parsing allows.
@@ -157,6 +157,9 @@ pub(super) struct Writer<'a> {
     pub(super) stale: bool,
     /// As they stand at the node that is being given its slot.
     pub(super) variables: Variables,
+    /// The fields that lie at an offset, outer ones first, and those still to be written, by buffer and old offset.
+    pub(super) placed: Vec<usize>,
+    pub(super) waiting: HashMap<(usize, i128), VecDeque<usize>>,
 }
 
 impl<'a> Writer<'a> {
@@ -166,7 +169,9 @@ impl<'a> Writer<'a> {
         let buffers = vec![Buffer { bytes: Vec::with_capacity(128), ..Buffer::default() }];
         let (links, repairs) = (Vec::with_capacity(8), Vec::with_capacity(8));
         let variables = message.variables.clone();
-        let mut writer = Writer { program, message, variables, slots, links, repairs, buffers, stale: false };
+        let (placed, waiting) = Default::default();
+        let mut writer =
+            Writer { program, message, variables, slots, links, repairs, buffers, stale: false, placed, waiting };
         writer.place(0, &mut Bindings::new(program), 0)?;
         writer.write_all()?;
         Ok(writer)
@@ -176,6 +181,7 @@ impl<'a> Writer<'a> {
     fn place(&mut self, index: usize, bindings: &mut Bindings, depth: usize) -> Result<(), EditError> {
         let Slot { node, op, mut buffer, .. } = self.slots[index];
         bindings.bind(op, Some(index));
+        self.placed.extend((op.element.stance == Stance::Placed).then_some(index));
         if op.element.kind.group().is_some() && !matches!(node.hold, Hold::Raw(_)) {
             if depth > MAX_LEVELS {
                 return Err(EditError(format!("the tree is more than {MAX_LEVELS} levels deep")));
@@ -187,6 +193,11 @@ impl<'a> Writer<'a> {
             let (mark, children) = (bindings.mark(), self.slots.len()..self.slots.len() + node.children().len());
             for child in node.children() {
                 self.slots.push(Slot { buffer, ..Slot::new(self.program, child, index)? });
+            }
+            for child in children.clone() {
+                if self.slots[child].op.element.stance == (Stance::Value { argument: true }) {
+                    self.link(child, bindings);
+                }
             }
             // Later siblings are in sight too, since a formula may name them and an edit may have swapped them.
             if !matches!(op.element.kind, Kind::Repeat(_) | Kind::Choice { .. }) {
@@ -212,30 +223,49 @@ impl<'a> Writer<'a> {
         }
         let padded = op.field.role == Role::Padding && op.size.is_some();
         let keyed = matches!(op.element.kind, Kind::Transform { key: Some(_), .. });
-        if keyed || op.element.derive.is_some() || op.length_field.is_some() || op.count_field.is_some() || padded {
-            self.slots[index].links = self.links.len();
-            self.slots[index].variables = self.program.replays.then(|| self.variables.clone());
-            self.links.extend(op.references.iter().map(|reference| bindings.head(self.program, reference)));
-            self.repairs.push(index);
+        let aside = matches!(op.element.stance, Stance::Value { argument: false } | Stance::Place { .. }) || op.inverts;
+        if keyed
+            || aside
+            || op.element.derive.is_some()
+            || op.length_field.is_some()
+            || op.count_field.is_some()
+            || padded
+        {
+            self.link(index, bindings);
         } else if matches!(op.element.extent, Extent::Tlv(_)) {
             self.repairs.push(index);
         }
         Ok(())
     }
 
+    fn link(&mut self, index: usize, bindings: &Bindings) {
+        self.slots[index].links = self.links.len();
+        self.slots[index].variables = self.program.replays.then(|| self.variables.clone());
+        let references = &self.slots[index].op.references;
+        self.links.extend(references.iter().map(|reference| bindings.head(self.program, reference)));
+        self.repairs.push(index);
+    }
+
     pub(super) fn write_all(&mut self) -> Result<(), EditError> {
         self.stale = false;
         self.buffers.iter_mut().for_each(|buffer| buffer.whole().clear());
-        self.write(0, 0, &mut 0)
+        self.queue_placed();
+        let mut coded = 0;
+        self.write(0, 0, &mut coded)?;
+        self.write_unanchored(&mut coded)
     }
 
     /// `coded` counts the content of transforms, which the size of the message does not bound.
-    fn write(&mut self, index: usize, struct_start: usize, coded: &mut usize) -> Result<(), EditError> {
+    pub(super) fn write(&mut self, index: usize, struct_start: usize, coded: &mut usize) -> Result<(), EditError> {
         let Slot { node, op, buffer, .. } = self.slots[index];
         let (slot, out) = (&mut self.slots[index], &mut self.buffers[buffer]);
         let mut start = 8 * out.bytes.len();
         match (&node.hold, &op.element.kind, &node.value) {
             (Hold::Raw(bytes), ..) if bytes.is_empty() => start = out.at(),
+            (_, _, Value::Int(offset)) if op.element.stance == Stance::Anchor => {
+                self.write_at(buffer, *offset, coded)?
+            }
+            _ if op.element.stance.is_virtual() => start = out.at(),
             (Hold::Raw(bytes), ..) => out.whole().extend_from_slice(bytes),
             (_, Kind::Int { wire: Wire::Fixed { bits, .. }, .. }, Value::Int(_)) => {
                 // A field that lay on whole bytes stays on them when an edit unsettles the bit fields before it.
@@ -278,7 +308,9 @@ impl<'a> Writer<'a> {
                     {
                         self.buffers[buffer].whole().extend_from_slice(separator);
                     }
-                    self.write(child, struct_start, coded)?;
+                    if self.slots[child].op.element.stance != Stance::Placed {
+                        self.write(child, struct_start, coded)?;
+                    }
                 }
                 if ragged && !children.is_empty() {
                     start = self.slots[children.start].bits.start;
@@ -304,10 +336,14 @@ impl<'a> Writer<'a> {
     fn write_transform(&mut self, index: usize, coding: Coding, total: &mut usize) -> Result<(), EditError> {
         let Slot { node, op, buffer, ref children, .. } = self.slots[index];
         let children = children.clone();
-        children.clone().try_for_each(|child| self.write(child, 0, total))?;
-        let key = self.key(index);
+        for child in children.clone() {
+            if self.slots[child].op.element.stance != Stance::Placed {
+                self.write(child, 0, total)?;
+            }
+        }
+        let (key, keyed) = (self.key(index), op.term.is_some());
         let untouched = children.clone().all(|child| self.is_as_parsed(child));
-        if let Some(source) = node.source.as_ref().filter(|_| untouched && coding != Coding::Xor) {
+        if let Some(source) = node.source.as_ref().filter(|_| untouched && !keyed) {
             self.buffers[buffer].whole().extend_from_slice(&source.bytes);
             return Ok(());
         }
@@ -316,7 +352,7 @@ impl<'a> Writer<'a> {
             Some(inner) => {
                 let Buffer { bytes, coded, .. } = &mut self.buffers[inner];
                 *total += bytes.len();
-                coded.take_if(|(content, _)| content != bytes || coding == Coding::Xor);
+                coded.take_if(|(content, _)| content != bytes || keyed);
                 coded.get_or_insert_with(|| (bytes.clone(), transform::encode(coding, &key, bytes))).1.clone()
             }
         };
@@ -328,7 +364,8 @@ impl<'a> Writer<'a> {
 
     pub(super) fn is_as_parsed(&self, index: usize) -> bool {
         let slot = &self.slots[index];
-        slot.node.source.as_ref().is_some_and(|source| source.bytes == self.buffers[slot.buffer].bytes[slot.bytes()])
+        let written = self.buffers[slot.buffer].bytes.get(slot.bytes());
+        slot.node.source.as_ref().is_some_and(|source| Some(&source.bytes[..]) == written)
     }
 
     /// False if the slot is not an integer of fixed width.
@@ -348,7 +385,7 @@ impl<'a> Writer<'a> {
             return Ok(false);
         }
         slot.right = (slot.node.value != right).then_some(right);
-        if slot.follows() {
+        if slot.follows() && !slot.op.element.stance.is_virtual() {
             self.stale |= slot.buffer != 0;
             if matches!(slot.op.wire(), Some(Wire::Escaped { .. })) {
                 self.stale = true;

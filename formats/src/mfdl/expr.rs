@@ -1,7 +1,8 @@
 //! The syntax of expressions, and of the lists in `when` and `covers`.
 
 use super::xml::Attribute;
-use midfuzz_core::format::{Expr, FieldName, Operator, When};
+use crate::codec::function::CALLS;
+use midfuzz_core::format::{Expr, FieldName, Function, Operator, When};
 use midfuzz_core::text::{SourceError, suggest, unescape};
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_till, take_while, take_while1};
@@ -10,7 +11,8 @@ use nom::combinator::recognize;
 use nom::multi::separated_list1;
 use nom::{IResult, Parser as _};
 
-const MAX_TOKENS: usize = 256;
+const MAX_TOKENS: usize = 1024;
+const MAX_NESTING: usize = 64;
 const FUNCTIONS: [&str; 12] =
     ["size", "count", "offset", "exists", "peek", "sees", "find", "lower", "upper", "contains", "min", "max"];
 
@@ -38,7 +40,7 @@ pub(super) fn is_letter(c: char) -> bool {
 
 fn token(text: &str) -> IResult<&str, &str> {
     let quoted = |quote| recognize((char(quote), take_till(move |c| c == quote), char(quote)));
-    let word = recognize(separated_list1(char('.'), take_while1(is_letter)));
+    let word = recognize(separated_list1(alt((tag("."), tag("::"))), take_while1(is_letter)));
     let pair = alt((
         tag("??"),
         tag("||"),
@@ -70,6 +72,7 @@ struct Tokens<'a> {
     attribute: &'a Attribute,
     /// The next is last.
     rest: Vec<&'a str>,
+    depth: usize,
 }
 
 type Read<T> = Result<T, SourceError>;
@@ -91,7 +94,7 @@ impl<'a> Tokens<'a> {
             text = after.trim_start();
         }
         rest.reverse();
-        let mut tokens = Tokens { attribute, rest };
+        let mut tokens = Tokens { attribute, rest, depth: 0 };
         let found = read(&mut tokens)?;
         match tokens.rest.pop() {
             None => Ok(found),
@@ -161,7 +164,29 @@ impl<'a> Tokens<'a> {
         Ok(left)
     }
 
+    /// A value, with any `[index]` and `.name` after it.
     fn operand(&mut self) -> Read<Expr> {
+        self.depth += 1;
+        if self.depth > MAX_NESTING {
+            return Err(self.attribute.place.error(format!("this nests more than {MAX_NESTING} deep"), "split it up"));
+        }
+        let mut value = self.atom()?;
+        loop {
+            if self.eat("[") {
+                value = Expr::Call(Function::Item, vec![value, self.expr()?]);
+                self.expect("]")?;
+            } else if self.eat(".") {
+                for word in self.field()? {
+                    value = Expr::Call(Function::Member, vec![value, Expr::Bytes(word.to_string().into())]);
+                }
+            } else {
+                self.depth -= 1;
+                return Ok(value);
+            }
+        }
+    }
+
+    fn atom(&mut self) -> Read<Expr> {
         let Some(token) = self.rest.pop() else { return Err(self.expected("a value", None)) };
         Ok(match token {
             "not" => binary(Operator::Equal, self.operation(COMPARISONS)?, Expr::Int(0)),
@@ -177,6 +202,9 @@ impl<'a> Tokens<'a> {
             "$framing" => Expr::Framing,
             "$endpoint" => Expr::Endpoint,
             "$remaining" => Expr::Remaining,
+            _ if let Some((_, fact, _)) = CALLS.iter().find(|(name, ..)| *name == token && token.starts_with('$')) => {
+                Expr::Call(*fact, Vec::new())
+            }
             _ if token.starts_with('$') => Expr::Variable(token[1..].into()),
             _ if token.starts_with(['\'', '"']) && token.len() > 1 => {
                 let bytes = unescape(&token[1..token.len() - 1]);
@@ -194,11 +222,20 @@ impl<'a> Tokens<'a> {
     }
 
     fn call(&mut self, function: &str) -> Read<Expr> {
+        if let Some((_, called, counts)) = CALLS.iter().find(|(name, ..)| *name == function) {
+            let arguments = self.list(Self::expr)?;
+            if !counts.contains(&arguments.len()) {
+                let message = format!("`{function}` cannot take {} arguments", arguments.len());
+                return Err(self.error(function, message, &format!("it takes {}", counts.start())));
+            }
+            return self.expect(")").map(|()| Expr::Call(*called, arguments));
+        }
+        let known = FUNCTIONS.into_iter().chain(CALLS.iter().map(|(name, ..)| *name));
         if !FUNCTIONS.contains(&function) {
             return Err(self.error(
                 function,
                 format!("there is no function `{function}`"),
-                &suggest(function, FUNCTIONS),
+                &suggest(function, known.filter(|name| !name.starts_with('$'))),
             ));
         }
         let call = match function {
@@ -263,6 +300,10 @@ impl<'a> Tokens<'a> {
 impl Attribute {
     pub(super) fn expr(&self) -> Read<Expr> {
         Tokens::read(self, Tokens::expr)
+    }
+
+    pub(super) fn exprs(&self) -> Read<Vec<Expr>> {
+        Tokens::read(self, |tokens| tokens.list(Tokens::expr))
     }
 
     pub(super) fn field(&self) -> Read<FieldName> {

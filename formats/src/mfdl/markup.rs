@@ -17,14 +17,6 @@ use std::sync::Arc;
 const PROLOG: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
 
 /// `1..5`, `1..` or `3`.
-fn counts(given: &Attribute) -> Read<(usize, usize)> {
-    let (least, most) = given.value.split_once("..").unwrap_or((&given.value, &given.value));
-    let most = if most.trim().is_empty() { Ok(usize::MAX) } else { most.trim().parse() };
-    least.trim().parse().ok().zip(most.ok()).filter(|(least, most)| least <= most).ok_or_else(|| {
-        given.place.error(format!("`{}` cannot be `{}`", given.name, given.value), "write `1..5`, `1..` or `3`")
-    })
-}
-
 fn text_type(tag: &Tag) -> Read<TextType> {
     let base = tag.get("base").map_or("string", |it| it.value.trim());
     let mut text = TextType { base: base.into(), ..TextType::default() };
@@ -198,11 +190,6 @@ impl<'x> Loader<'x> {
             }
             _ => None,
         };
-        if let Some(occurs) = origin.read("occurs", counts)? {
-            let mut facets = Facets::default();
-            facets.occurs = Some(occurs);
-            field.facets = Some(facets.into());
-        }
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Reading MFDL: a file and all that it includes become one format model, or an error with its place.
 
+mod aside;
 mod expr;
 mod leaves;
 mod markup;

@@ -21,7 +21,7 @@ pub(super) type Read<T> = Result<T, SourceError>;
 
 /// A tag and, if it is a `<use>`, the types that it leads to. An earlier one's attribute overrides a later one's.
 #[derive(Clone)]
-pub(super) struct Origin<'x>(Vec<&'x Tag>);
+pub(super) struct Origin<'x>(pub(super) Vec<&'x Tag>);
 
 impl<'x> Origin<'x> {
     pub(super) fn tag(&self) -> &'x Tag {
@@ -192,7 +192,8 @@ impl<'x> Loader<'x> {
                 };
                 let taken = self.model.variables.iter().any(|(known, _)| *known == name);
                 self.model.variables.push((name.clone(), start));
-                taken || ["sender", "framing", "endpoint", "remaining"].contains(&&*name)
+                let called = crate::codec::function::CALLS.iter().any(|(it, ..)| it.strip_prefix('$') == Some(&*name));
+                taken || called || ["sender", "framing", "endpoint", "remaining"].contains(&&*name)
             }
             "enum" => self.enums.insert(name.clone(), tag).is_some(),
             _ => self.types.insert(name.clone(), tag).is_some(),
@@ -262,13 +263,16 @@ impl<'x> Loader<'x> {
 
     fn members(&mut self, tag: &'x Tag) -> Read<Vec<ElementId>> {
         let lone = |child: &Tag| {
-            child.name != "set" && child.name != "check" && (child.name == "choice" || child.get("inline").is_none())
+            !["set", "check", "let", "rest"].contains(&&*child.name)
+                && child.get("at").is_none()
+                && (child.name == "choice" || child.get("inline").is_none())
         };
         match (&*tag.name, &tag.children[..]) {
             ("repeat" | "choice" | "optional" | "transform", []) => Err(tag
                 .place
                 .error(format!("<{}> is empty", tag.name), "put a field in it, such as <bytes name=\"data\"/>")),
             ("document" | "element" | "content" | "attribute", _) => self.xml_members(tag),
+            ("use", _) => self.extended(tag),
             ("choice", branches) => self.branches(tag, branches),
             ("repeat", [item]) if lone(item) && tag.get("item").is_none() && item.get("if").is_none() => {
                 Ok(vec![self.single(item, Some(tag))?])
@@ -305,6 +309,10 @@ impl<'x> Loader<'x> {
     pub(super) fn fields(&mut self, parent: &'x Tag, depth: usize) -> Read<Vec<ElementId>> {
         let mut ids = Vec::new();
         for tag in &parent.children {
+            if tag.name == "let" || tag.name == "rest" {
+                ids.extend(self.aside(tag, false)?);
+                continue;
+            }
             let origin = self.origin(tag)?;
             if tag.name != "use" || !Origin(vec![tag]).flag("inline")? {
                 ids.extend(self.field(origin, Some(parent), false)?);
@@ -317,13 +325,15 @@ impl<'x> Loader<'x> {
             )?;
             origin.refuse(&["tag"], help)?;
             self.inlined += 1;
-            if origin.tag().name != "struct" || tag.get("name").is_some() {
+            if origin.tag().name != "struct" || tag.get("name").or(tag.get("at")).is_some() || !tag.children.is_empty()
+            {
                 return Err(tag.place.error("this cannot be inlined", help));
             } else if depth == MAX_ALIASES || self.inlined > MAX_ELEMENTS {
                 return Err(tag.place.error("this type is inlined into itself, or too often", "remove `inline`"));
             }
             ids.extend(self.fields(origin.tag(), depth + 1)?);
         }
+        self.house(parent, &ids);
         Ok(ids)
     }
 
@@ -419,6 +429,10 @@ impl<'x> Loader<'x> {
         if alone && !ids.is_empty() {
             element.name = "value".into();
         }
+        if alone || !ids.is_empty() {
+            origin.refuse(&["at"], "a field at an offset stands in a struct, and has no prefix")?;
+        }
+        ids.extend(self.place(&origin, &mut element)?);
         ids.push(self.add(element, origin)?);
         Ok(ids)
     }
@@ -446,16 +460,18 @@ impl<'x> Loader<'x> {
     fn kind(&mut self, origin: &Origin<'x>) -> Read<Kind> {
         let (tag, expr) = (origin.tag(), |name| origin.read(name, Attribute::expr));
         Ok(match &*tag.name {
+            _ if origin.0.len() > 1 && !origin.0[0].children.is_empty() => Kind::Struct(self.group(origin.0[0])),
             "struct" | "all" => Kind::Struct(self.group(tag)),
             "document" | "element" | "content" | "attribute" | "text" => self.xml_kind(origin)?,
             "optional" => Kind::Optional { group: self.group(tag), test: expr("test")? },
             "choice" => Kind::Choice { group: self.group(tag), on: expr("on")?, inline: origin.flag("inline")? },
             "transform" => {
                 let coding = tag.need("coding")?.one_of(&CODINGS)?;
-                if coding != Coding::Xor {
-                    origin.refuse(&["key"], "it goes with coding=\"xor\"")?;
+                let keyed = matches!(coding, Coding::Xor | Coding::Rotate);
+                if !keyed {
+                    origin.refuse(&["key"], "it goes with the codings `xor` and `rotate`")?;
                 }
-                let key = (coding == Coding::Xor).then(|| tag.need("key")?.expr()).transpose()?;
+                let key = keyed.then(|| tag.need("key")?.expr()).transpose()?;
                 Kind::Transform { group: self.group(tag), coding, key }
             }
             "set" => {

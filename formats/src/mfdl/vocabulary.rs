@@ -7,7 +7,7 @@ use midfuzz_core::{Bytes, Name};
 use std::ops::RangeInclusive;
 
 pub(super) const FIELDS: &str = "int varint number float bytes string checksum padding struct repeat optional choice transform use document element attribute text all";
-const EVERY_FIELD: &str = "name if when destructive edit";
+const EVERY_FIELD: &str = "name if when destructive edit at window";
 
 /// An element, the attributes that it has beside those of every field, and what it holds. `*` is any field.
 const ELEMENTS: &[(&str, &str, &str)] = &[
@@ -27,6 +27,8 @@ const ELEMENTS: &[(&str, &str, &str)] = &[
     ("grammar", "", "*"),
     ("set", "variable value if", ""),
     ("check", "test if", ""),
+    ("let", "name value string if", ""),
+    ("rest", "name if", ""),
     (
         "int",
         "tag bits signed endian bit-order const default range enum strict value verify pointer base names-message role escape wider",
@@ -55,16 +57,16 @@ const ELEMENTS: &[(&str, &str, &str)] = &[
     ),
     ("checksum", "algorithm covers verify bits endian spelling digits poly init reflect-in reflect-out xor-out", ""),
     ("padding", "align from size fill", ""),
-    ("struct", "tag size prefix until pattern names-message eager", "* set check"),
+    ("struct", "tag size prefix until pattern names-message eager", "* set check let rest"),
     (
         "repeat",
         "tag sizes size prefix until pattern count count-prefix last separator leading trial item occurs",
-        "* set check",
+        "* set check let rest",
     ),
-    ("optional", "test size prefix", "* set check"),
+    ("optional", "test size prefix", "* set check let rest"),
     ("choice", "tag on inline size prefix until pattern names-message", "*"),
-    ("transform", "coding size prefix until pattern key", "* set check"),
-    ("use", "tag type inline size prefix until pattern const default value names-message role", ""),
+    ("transform", "coding size prefix until pattern key", "* set check let rest"),
+    ("use", "tag type inline size prefix until pattern const default value names-message role", "let rest"),
 ];
 
 fn is_field(element: &str) -> bool {
