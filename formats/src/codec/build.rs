@@ -67,6 +67,8 @@ pub(super) struct Builder<'p> {
     /// How many nodes have been made or dropped.
     pub(super) made: usize,
     pub(super) depth: usize,
+    /// Where the children of the node in hand start in the scope.
+    first: usize,
 }
 
 /// The scope, as if some elements had other values.
@@ -85,7 +87,7 @@ impl Facts for Sight<'_, '_> {
 
 impl<'p> Builder<'p> {
     pub(super) fn new(scope: Scope<'p>, draw: Option<Draw<'p>>) -> Builder<'p> {
-        Builder { scope, draw, branch: None, offered: Vec::new(), changed: Vec::new(), made: 0, depth: 0 }
+        Builder { scope, draw, branch: None, offered: Vec::new(), changed: Vec::new(), made: 0, depth: 0, first: 0 }
     }
 
     /// The tree, once all in it agrees with the fields that were set.
@@ -120,7 +122,9 @@ impl<'p> Builder<'p> {
     /// A node whose children are those that `fill` pushes.
     fn container(&mut self, op: &Op, fill: impl FnOnce(&mut Self) -> Built<()>) -> Built<Node> {
         let mark = self.scope.mark();
+        let outer = std::mem::replace(&mut self.first, mark.nodes);
         fill(self)?;
+        self.first = outer;
         Ok(Node::built(op.field.clone(), Value::Children(Arc::new(self.scope.close(mark)))))
     }
 
@@ -142,7 +146,9 @@ impl<'p> Builder<'p> {
             _ if self.draw.is_some() => self.fresh(op),
             Kind::Optional { .. } if !self.require(op, &op.term, true) => Err("its test cannot be made to hold".into()),
             Kind::Optional { .. } => self.container(op, |builder| builder.fields(op)),
-            Kind::Repeat(_) if op.term.is_some() && op.count_field.is_none() && !self.count_is_derived(op) => {
+            Kind::Repeat(_)
+                if op.term.is_some() && op.count_field.is_none() && !op.inverts && !self.count_is_derived(op) =>
+            {
                 Err("its count is fixed".into())
             }
             Kind::Repeat(_) if op.element.grammar && old.len() >= op.occurs().1 => {
@@ -166,20 +172,36 @@ impl<'p> Builder<'p> {
     }
 
     fn item(&mut self, repeat: &'p Op, last: bool) -> Built<()> {
+        let earlier = self.first..self.scope.nodes.len();
+        let outer = std::mem::replace(&mut self.scope.items, earlier);
         for item in self.scope.program.children(repeat) {
             let node = self.fresh(item)?;
             self.scope.push(node);
         }
-        if self.require(repeat, &repeat.last, last) { Ok(()) } else { Err("no value decides its `last`".into()) }
+        let decided = self.require(repeat, &repeat.last, last);
+        self.scope.items = outer;
+        if decided { Ok(()) } else { Err("no value decides its `last`".into()) }
     }
 
     fn fields(&mut self, parent: &'p Op) -> Built<()> {
         self.scope.program.children(parent).try_for_each(|op| self.field(op))
     }
 
+    /// A rest is never added. A field at an offset goes at the end of the message, so the offset must be derived.
+    fn may_add(&mut self, op: &Op) -> bool {
+        match op.element.stance {
+            Stance::Place { .. } => {
+                op.inverts && self.has_room() && self.draw.as_mut().is_some_and(|it| !it.dice.one_in(4))
+            }
+            Stance::Placed => self.scope.nodes.last().is_some_and(|place| place.field.element + 1 == op.field.element),
+            Stance::Rest | Stance::Anchor => false,
+            Stance::InLine | Stance::Value { .. } => true,
+        }
+    }
+
     fn field(&mut self, op: &'p Op) -> Built<()> {
         match &op.element.kind {
-            _ if matches!(op.element.stance, Stance::Place { .. } | Stance::Rest) => self.scope.bindings.bind(op, None),
+            _ if !self.may_add(op) => self.scope.bindings.bind(op, None),
             _ if op.condition.is_some() && !self.is_there(op, &op.condition) => self.scope.bindings.bind(op, None),
             Kind::Set { variable, .. } => {
                 self.value(op, &op.term).into_iter().for_each(|it| self.scope.variables.set(variable, it))

@@ -101,7 +101,9 @@ impl<'p> Parser<'p> {
                 self.aside(op, mark)?;
                 continue;
             }
-            if !self.holds(op, &op.condition).map_err(|halt| self.inside(op, mark, halt))? {
+            if self.is_cut_off(op, parent)
+                || !self.holds(op, &op.condition).map_err(|halt| self.inside(op, mark, halt))?
+            {
                 self.scope.bindings.bind(op, None);
                 continue;
             }

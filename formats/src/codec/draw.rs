@@ -220,7 +220,7 @@ impl<'p> Builder<'p> {
     }
 
     fn random(&mut self, op: &'p Op) -> Option<Value> {
-        if op.element.constant.is_some() || op.field.role.is_derived() {
+        if op.element.constant.is_some() || op.field.role.is_derived() || op.element.stance.is_virtual() {
             return None;
         }
         let (hint, size, least) = (self.scope.program.hint(op), self.fixed(op, &op.size), self.least(op));

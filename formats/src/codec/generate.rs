@@ -139,7 +139,8 @@ fn is_alike(program: &Program, drawn: &Node, read: &Node) -> bool {
     if program.of(drawn).is_some_and(|op| op.element.grammar || op.element.markup.is_some()) {
         return drawn.name() == read.name();
     }
-    let (ours, theirs) = (drawn.children(), read.children());
+    let has_bytes = |node: &&Node| program.of(node).is_none_or(|op| !op.element.stance.is_virtual());
+    let [ours, theirs] = [drawn, read].map(|node| node.children().iter().filter(has_bytes).collect::<Vec<_>>());
     drawn.name() == read.name()
         && ours.len() == theirs.len()
         && ours.iter().zip(theirs).all(|(a, b)| is_alike(program, a, b))

@@ -44,6 +44,17 @@ impl<'p> Parser<'p> {
         Ok(())
     }
 
+    /// An inner struct that ends in a rest need not match its extent, so a field with a condition may find no room.
+    pub(super) fn is_cut_off(&self, op: &Op, parent: &Op) -> bool {
+        let program = self.scope.program;
+        self.at == 8 * self.end
+            && !self.open
+            && op.condition.is_some()
+            && op.least_bits > 0
+            && parent.field.element as usize != program.root
+            && program.children(parent).last().is_some_and(|last| last.element.stance == Stance::Anchor)
+    }
+
     fn computed(&mut self, op: &'p Op) -> Result<bool, Halt> {
         let Some(term) = &op.default else { return Ok(false) };
         let value = if let [start, end] = &op.window[..] {

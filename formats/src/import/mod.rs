@@ -3,6 +3,7 @@
 
 mod asn1;
 mod grammar;
+mod kaitai;
 mod xsd;
 
 use crate::draft::Draft;
@@ -25,6 +26,7 @@ const IMPORTERS: &[Importer] = &[
     // ASN.1
     asn1::IMPORTER,
     // Kaitai Struct
+    Importer { extensions: &["ksy"], import: kaitai::import },
 ];
 
 pub(crate) struct Request<'a> {
