@@ -65,7 +65,7 @@ struct Messages<'a> {
 pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
     let format = super::format::load(&args.format)?;
     let mut out = io::BufWriter::new(io::stdout().lock());
-    let input = match read(&args)? {
+    let input = match read(&args, format.name())? {
         Input::Capture(capture) => return capture::report(&format, &capture, &args, &mut out, &mut io::stderr()),
         Input::Bytes(bytes) => bytes,
     };
@@ -90,7 +90,7 @@ fn report(codec: &dyn Codec, input: &Bytes, args: &Args, out: &mut impl Write) -
     }))
 }
 
-fn read(args: &Args) -> Result<Input, Failure> {
+fn read(args: &Args, format: &str) -> Result<Input, Failure> {
     let (path, mut bytes) = (&args.file, Vec::new());
     let unreadable = |error| Failure::Usage(format!("cannot read {}: {error}", path.display()));
     let mut source: Box<dyn Read> = match path.to_str() {
@@ -98,7 +98,9 @@ fn read(args: &Args) -> Result<Input, Failure> {
         _ => Box::new(std::fs::File::open(path).map_err(unreadable)?),
     };
     source.by_ref().take(MAX_MESSAGE as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if args.from.is_none() && !args.datagram && (Capture::starts(&bytes) || capture::is_named_so(path)) {
+    // A format of capture files describes the file itself, and not the traffic in it.
+    let as_bytes = args.from.is_some() || args.datagram || ["pcap", "pcapng"].contains(&format);
+    if !as_bytes && (Capture::starts(&bytes) || capture::is_named_so(path)) {
         let capture = Capture::read(io::Cursor::new(bytes).chain(source));
         return capture.map(Input::Capture).map_err(|error| crate::capture::refusal(path, &error));
     }

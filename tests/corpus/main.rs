@@ -4,6 +4,7 @@ mod asn1;
 mod captures;
 mod grammars;
 mod schemas;
+mod kaitai;
 
 use serde_json::Value;
 use std::path::{Path, PathBuf};

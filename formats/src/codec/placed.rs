@@ -105,6 +105,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn queue_placed(&mut self) {
+        self.placed.sort_by_key(|&index| super::settle::is_opaque(self.slots[index].node));
         for &index in &self.placed {
             let old = self.place_of(index).map(|place| &self.slots[place].node.value);
             let old = if let Some(Value::Int(old)) = old { *old } else { -1 };

@@ -4,6 +4,7 @@
 use super::MAX_DEPTH;
 use super::program::Program;
 use midfuzz_core::Bytes;
+use midfuzz_core::field::Shape;
 use midfuzz_core::format::{Kind, Stance};
 use midfuzz_core::tree::{Node, Source, Value};
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -29,9 +30,16 @@ struct Settler<'p> {
 
 pub(super) fn settle(program: &Program, tree: Node) -> Node {
     let mut settler = Settler { program, free: BTreeMap::new(), taken: HashMap::new(), dropped: HashSet::new() };
-    settler.offer(&tree, 0);
-    settler.claim(&tree, 0);
+    settler.share_out(&tree, 0);
     settler.rebuild(&tree).unwrap_or(tree)
+}
+
+/// Whether a field at an offset is mere bytes. Where fields overlap, those that have a structure are served first.
+pub(super) fn is_opaque(node: &Node) -> bool {
+    match (&node.field.shape, node.children()) {
+        (Shape::Choice(_), [branch]) => is_opaque(branch),
+        _ => matches!(node.value, Value::Bytes(_)),
+    }
 }
 
 fn span(node: &Node) -> Range<usize> {
@@ -64,24 +72,40 @@ impl Settler<'_> {
         }
     }
 
-    /// Gives the fields at an offset in `node` their bytes, in the order of the tree.
-    fn claim(&mut self, node: &Node, depth: usize) {
-        let outer = self.is_transform(node).then(|| std::mem::take(&mut self.free));
-        if outer.is_some() {
-            self.offer_inside(node, depth);
-        }
-        for child in node.children() {
-            if !self.is(child, Stance::Placed) {
-                self.claim(child, depth + 1);
-            } else if let Some(depth) = self.take(span(child)) {
-                self.offer(child, depth + 1);
-                self.claim(child, depth + 1);
-            } else {
-                self.dropped.insert(child);
+    /// Settles a message, or the content of a transform.
+    fn share_out(&mut self, whole: &Node, depth: usize) {
+        let (outer, mut opaque) = (std::mem::take(&mut self.free), Vec::new());
+        self.offer_inside(whole, depth);
+        self.claim_inside(whole, depth, &mut opaque);
+        for node in opaque {
+            if self.take(span(node)).is_none() {
+                self.dropped.insert(node);
             }
         }
-        if let Some(outer) = outer {
-            self.free = outer;
+        self.free = outer;
+    }
+
+    /// Gives the fields at an offset in `node` their bytes, in the order of the tree.
+    fn claim_inside<'n>(&mut self, node: &'n Node, depth: usize, opaque: &mut Vec<&'n Node>) {
+        for child in node.children() {
+            let mut depth = depth + 1;
+            if self.is(child, Stance::Placed) {
+                if is_opaque(child) {
+                    opaque.push(child);
+                    continue;
+                }
+                let Some(anchor) = self.take(span(child)) else {
+                    self.dropped.insert(child);
+                    continue;
+                };
+                depth = anchor + 1;
+                self.offer(child, depth);
+            }
+            if self.is_transform(child) {
+                self.share_out(child, depth);
+            } else {
+                self.claim_inside(child, depth, opaque);
+            }
         }
     }
 

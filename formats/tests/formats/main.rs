@@ -12,6 +12,7 @@ mod documents;
 mod generating;
 mod grammars;
 mod languages;
+mod kaitai;
 mod loading;
 mod notations;
 mod parsing;

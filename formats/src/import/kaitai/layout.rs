@@ -271,13 +271,13 @@ impl<'a> Order<'_, 'a> {
         all.filter(|(of, _)| *of == self.id).filter_map(|(_, name)| self.position(name)).collect()
     }
 
-    /// Whether an instance needs no field of the sequence that is still to come.
+    /// Whether an instance needs no field that is still to come.
     fn is_ready(&self, nth: usize) -> bool {
         let (mut next, mut seen) = (vec![nth], HashSet::new());
         while let Some(nth) = next.pop() {
             match self.parts[nth].attribute {
                 Some(attribute) if self.known.contains(&*attribute.id) => {}
-                _ if !self.is_instance(nth) || seen.len() > MAX_CHAIN => return false,
+                _ if !self.is_instance(nth) || self.entered.contains(&nth) || seen.len() > MAX_CHAIN => return false,
                 _ => next.extend(self.needs(nth).into_iter().filter(|&needed| seen.insert(needed))),
             }
         }

@@ -63,6 +63,7 @@ impl<'a> Translator<'a> {
         };
         let count = match attribute.get("repeat-expr") {
             Some(count) => fixed(count)?,
+            None if attribute.get("size").is_some_and(|size| size.text() == "0") => 0,
             None if attribute.get("repeat").or(attribute.get("if")).is_some() => return foreign(VARIES),
             None => 1,
         };
