@@ -1,5 +1,8 @@
 //! `midfuzz chart`: what is done with a statechart outside a run.
 
+mod check;
+mod draw;
+
 use super::{print, print_json};
 use crate::failure::{Failure, warn};
 use midfuzz_core::Name;
@@ -51,6 +54,10 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
+    /// Look for deadlock, livelock and unreachable states, and check properties or refinement
+    Check(check::Args),
+    /// Draw a chart as SVG, Mermaid or DOT
+    Draw(draw::Args),
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
@@ -58,6 +65,8 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
         Action::Import { file, output, map, format } => import(&file, output.as_deref(), &map, format.as_deref()),
         Action::Info { file, json } => info(&file, json),
         Action::Trace { file, events, json } => trace(&file, &events, json),
+        Action::Check(args) => check::run(args),
+        Action::Draw(args) => draw::run(args),
     }
 }
 
@@ -67,10 +76,14 @@ pub(super) fn load(spec: &str) -> Result<Statechart, Failure> {
 }
 
 fn read(spec: &str) -> Result<Statechart, Failure> {
-    Statechart::load(spec, Path::new("")).map_err(|error| match error {
+    Statechart::load(spec, Path::new("")).map_err(refusal)
+}
+
+fn refusal(error: LoadError) -> Failure {
+    match error {
         LoadError::Source(error) => Failure::Source(error),
         LoadError::Other(message) => Failure::Usage(message),
-    })
+    }
 }
 
 /// Writes `text` to the file, or with none to standard output.

@@ -1,6 +1,8 @@
 //! Statecharts: reading and writing them as YAML, the built-in ones, and following one on a channel. A chart sees
 //! messages as trees, and knows nothing of formats or transports.
 
+pub mod check;
+pub mod draw;
 mod duration;
 mod fields;
 mod import;

@@ -1,5 +1,7 @@
 //! Reading charts, and following them.
 
+mod checking;
+
 use midfuzz_core::Side::{self, Client, Server};
 use midfuzz_core::chart::Chart;
 use midfuzz_core::field::{BytesShape, Field, IntForm, IntShape, Role, Shape};

@@ -40,6 +40,12 @@ impl Configuration {
         self.bits[state / 64] >> (state % 64) & 1 == 1
     }
 
+    /// When the last event that a script has sent is due.
+    pub(crate) fn longest_delay(&self) -> u64 {
+        let sent = self.waiting.iter().filter(|it| matches!(it.cause, Cause::Raised(..)));
+        sent.filter_map(|it| it.due).max().unwrap_or(0)
+    }
+
     pub(super) fn set(&mut self, bit: usize, on: bool) {
         self.bits[bit / 64] = self.bits[bit / 64] & !(1 << (bit % 64)) | u64::from(on) << (bit % 64);
     }

@@ -10,7 +10,7 @@ use midfuzz_core::{Name, Side};
 use std::collections::HashSet;
 
 /// Ways that one step can go. Past it, the last is given as not settled.
-const MAX_WAYS: usize = 4096;
+pub(crate) const MAX_WAYS: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Event {

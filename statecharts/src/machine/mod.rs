@@ -9,6 +9,7 @@ mod run;
 mod select;
 
 pub(crate) use configuration::Configuration;
+pub(crate) use explore::{Event, MAX_WAYS};
 pub(crate) use run::Step;
 
 use crate::script::Expr;

@@ -5,7 +5,7 @@ mod read;
 mod write;
 
 pub(crate) use read::{Read, read};
-pub(crate) use write::write;
+pub(crate) use write::{field, write};
 
 use midfuzz_core::chart::{Mark, StateKind};
 

@@ -212,7 +212,7 @@ fn conditions(guards: &[&Guard]) -> Option<String> {
     (!pairs.is_empty()).then(|| format!("{{{}}}", pairs.join(", ")))
 }
 
-fn field(path: &[(Name, Option<u32>)]) -> String {
+pub(crate) fn field(path: &[(Name, Option<u32>)]) -> String {
     let segment = |(name, index): &(Name, Option<u32>)| index.map_or(name.to_string(), |at| format!("{name}[{at}]"));
     path.iter().map(segment).collect::<Vec<_>>().join(".")
 }
