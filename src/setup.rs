@@ -13,7 +13,7 @@ use midfuzz_core::script::Script;
 use midfuzz_formats::{Bundle, Format};
 use midfuzz_reports::{Inputs, StoreError};
 use midfuzz_statecharts::Statechart;
-use midfuzz_testlogic::{Options, Plan};
+use midfuzz_testlogic::{Options, Plan, Sequences};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -100,16 +100,28 @@ impl Setup {
         scripts
     }
 
-    pub(crate) fn plan(&self, scripts: &[Script]) -> Result<Plan, Failure> {
+    pub(crate) fn options(&self) -> Options {
         let campaign = &self.campaign;
-        let options = Options {
+        Options {
             seed: campaign.seed.unwrap_or_default(),
             aims: campaign.tests.clone(),
             dictionary: campaign.dictionary.clone(),
             destructive: campaign.target.is_some() || campaign.destructive,
-        };
+            sequences: campaign.sequences.clone(),
+        }
+    }
+
+    pub(crate) fn plan(&self, scripts: &[Script]) -> Result<Plan, Failure> {
+        let (campaign, options) = (&self.campaign, self.options());
         let help = "`midfuzz check` shows the states, messages and fields of each conversation";
-        Plan::of_scripts(scripts, &options).map_err(|message| campaign.fault("tests", 0, message, help))
+        // A file that is one message has no order, and a standing proxy changes each message as it passes.
+        let is_file = campaign.style() == crate::campaign::Style::Reader;
+        let has_order =
+            campaign.listen.is_none() && (!is_file || scripts.iter().any(|it| it.conversation.sent().count() > 1));
+        let sequences =
+            (has_order || !options.sequences.is_empty()).then(|| Sequences::new(scripts, &options)).transpose();
+        let sequences = sequences.map_err(|(nth, why)| campaign.fault("sequences", nth, why, help))?;
+        Plan::with_sequences(scripts, &options, sequences).map_err(|message| campaign.fault("tests", 0, message, help))
     }
 
     /// Of all that decides what case N is.

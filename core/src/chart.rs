@@ -6,8 +6,9 @@ pub use model::{
     Acceptance, Alias, Guard, Literal, Mark, Model, Pattern, Property, State, StateKind, Transition, Trigger, Variable,
 };
 
-use crate::Name;
+use crate::case::Edit;
 use crate::tree::Message;
+use crate::{Name, Side};
 
 pub trait Chart: Send + Sync {
     /// A tracker in the initial state.
@@ -21,6 +22,21 @@ pub trait Chart: Send + Sync {
     }
 
     fn states(&self) -> Vec<Name>;
+
+    /// Whether a target can break it: it says which replies accept a request, or has a dangerous state.
+    fn judges(&self) -> bool;
+
+    /// Whether it says that `reply` accepts a request of this name.
+    fn is_acceptance(&self, request: &str, reply: &Message) -> bool;
+
+    /// The names of the messages that it may have this side send.
+    fn messages(&self, side: Side) -> Vec<Name>;
+
+    /// Sets of edits, each of which makes the message meet a condition that it does not, or fail one that it meets.
+    fn variants(&self, message: &Message) -> Vec<Vec<Edit>>;
+
+    /// Its distinct timeouts in microseconds, shortest first.
+    fn timeouts(&self) -> Vec<u64>;
 }
 
 pub trait Tracker {
@@ -35,4 +51,10 @@ pub trait Tracker {
 
     /// The active states, with those that hold them, outermost first.
     fn within(&self) -> Vec<Name>;
+
+    /// The gravest mark of an active state, with that state. `None` if all are normal.
+    fn marked(&self) -> Option<(Mark, Name)>;
+
+    /// A digest of all that decides what the tracker does from here on.
+    fn key(&self) -> u64;
 }

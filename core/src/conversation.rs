@@ -51,7 +51,8 @@ pub struct Said {
     pub unfit: Option<ParseError>,
     /// Nothing in the bytes marks its end: it ended when its sender stopped.
     pub(crate) open_ended: bool,
-    pub(crate) variables_after: Variables,
+    /// The channel's variables once it has passed.
+    pub variables_after: Variables,
 }
 
 impl Step {

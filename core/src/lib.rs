@@ -5,6 +5,7 @@ pub mod algorithm;
 pub mod case;
 pub mod chart;
 pub mod codec;
+pub mod conformance;
 pub mod conversation;
 pub mod coverage;
 pub mod dice;

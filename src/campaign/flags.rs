@@ -83,6 +83,9 @@ pub(crate) struct Flags {
     /// Use only this algorithm; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = TESTS)]
     pub(crate) algorithm: Vec<String>,
+    /// Send these messages in order, as one case: 'USER GET PASS'; may be repeated
+    #[arg(long, value_name = "NAMES", help_heading = TESTS)]
+    pub(crate) sequence: Vec<String>,
     /// Words to try, in AFL's notation or one on each line; may be repeated
     #[arg(long, value_name = "FILE", help_heading = TESTS)]
     pub(crate) dictionary: Vec<String>,
@@ -198,6 +201,7 @@ impl Flags {
             one("statechart", "--statechart", &self.statechart),
             one("drive", "--drive", &self.drive),
             test.map(|test| entry("tests", Origin::Nowhere, Value::List(vec![test]))),
+            many("sequences", "--sequence", &self.sequence),
             many("dictionary_files", "--dictionary", &self.dictionary),
             one("destructive", "--destructive", &self.destructive.then(|| "true".into())),
             one("pack", "--pack", &self.pack),

@@ -85,6 +85,8 @@ pub(crate) struct Campaign {
     pub(crate) out: Option<PathBuf>,
     pub(crate) bindings: Vec<Binding>,
     pub(crate) tests: Vec<Aim>,
+    /// Each names the messages of one case.
+    pub(crate) sequences: Vec<String>,
     #[serde(with = "dictionary")]
     pub(crate) dictionary: Vec<Bytes>,
     pub(crate) fail_on: FailOn,
@@ -221,6 +223,7 @@ impl Default for Campaign {
             out: None,
             bindings: Vec::new(),
             tests: Vec::new(),
+            sequences: Vec::new(),
             dictionary: Vec::new(),
             fail_on: FailOn::default(),
             destructive: false,

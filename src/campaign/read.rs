@@ -18,7 +18,7 @@ pub(super) const KEYS: &[&str] = &[
     "samples", "captures", "capture_port", "server", "listen", "share", "feedback",
     "hooks", "hook_mode", "role", "format", "statechart", "drive",
     "bindings", "tests", "dictionary", "dictionary_files", "destructive", "pack", "skip_known_faults", "fail_on",
-    "leaks", "known", "cases", "time", "seed", "jobs", "out", "timeouts", "limits", "device", "rate",
+    "sequences", "leaks", "known", "cases", "time", "seed", "jobs", "out", "timeouts", "limits", "device", "rate",
 ];
 
 const MAX_JOBS: u64 = 1024;
@@ -57,6 +57,9 @@ pub(super) fn campaign(settings: &Setting, folder: PathBuf, current: &Path) -> R
         drive: keys.one("drive", |drive| drive.choice(&["auto", "live", "replay"]))?.and_then(|at| drives[at]),
         bindings: keys.each("bindings", binding)?,
         tests: keys.each("tests", test)?,
+        sequences: keys.each("sequences", |sequence| {
+            Ok(sequence.items().iter().map(Setting::name).collect::<Result<Vec<_>>>()?.join(" "))
+        })?,
         dictionary: words(&keys, &folders)?,
         destructive: keys.one("destructive", Setting::switch)?.unwrap_or(default.destructive),
         feedback: Feedback::ALL[keys.one("feedback", |feedback| feedback.choice(&Feedback::NAMES))?.unwrap_or(0)],

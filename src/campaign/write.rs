@@ -40,6 +40,8 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("bindings", "Values that the target hands out and later messages must carry.",
         "\n  - from: WELCOME.token\n    to: GET.token"),
     ("tests", "Test only these states, messages and fields.", "\n  - message: CONNECT\n    field: client_id"),
+    ("sequences", "Send these messages in order, each line as one case. With no tests, run nothing else.",
+        "\n  - CONNECT PUBLISH CONNECT"),
     ("dictionary", "Words of your own to try.", r" [admin, '\xff\xfe']"),
     ("dictionary_files", "More words, in AFL's notation or one on each line.", " [words.dict]"),
     ("destructive", "Also generate messages that the format marks destructive.", " false"),

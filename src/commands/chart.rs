@@ -2,6 +2,7 @@
 
 mod check;
 mod draw;
+mod learn;
 
 use super::{print, print_json};
 use crate::failure::{Failure, warn};
@@ -21,6 +22,8 @@ pub(crate) struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Action {
+    /// Learn a target's state machine, and find the sequences on which it breaks its chart
+    Learn(Box<learn::Args>),
     /// Write an SCXML or UML XMI file as a chart in YAML, to edit
     Import {
         #[arg(value_name = "FILE[#MACHINE]")]
@@ -67,6 +70,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
         Action::Trace { file, events, json } => trace(&file, &events, json),
         Action::Check(args) => check::run(args),
         Action::Draw(args) => draw::run(args),
+        Action::Learn(args) => learn::run(*args),
     }
 }
 

@@ -62,6 +62,7 @@ impl Chooser {
             share,
             skips: campaign.skip_known_faults,
             options: Options {
+                sequences: Vec::new(),
                 seed: campaign.seed.unwrap_or_default(),
                 aims: Vec::new(),
                 dictionary: campaign.dictionary.clone(),

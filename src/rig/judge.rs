@@ -103,7 +103,9 @@ impl Rig {
             // Whatever sleeps would make each later case wait for it.
             self.retire();
         }
-        self.with_log(symptom)
+        let is_new = |breach: &Symptom| self.parts.iter().all(|part| !part.usual_breaches.contains(&breach.signature));
+        let breach = std::mem::take(&mut played.ending.breaches).into_iter().find(is_new);
+        self.with_log(symptom.or(breach))
     }
 
     pub(crate) fn match_patterns(

@@ -23,6 +23,7 @@ use crate::feedback::Gauge;
 use crate::setup::Setup;
 use crate::worker::Host;
 use midfuzz_capturers::Switchboard;
+use midfuzz_core::conformance::breaches;
 use midfuzz_core::script::Script;
 use midfuzz_targets::sandbox::Sandbox;
 use midfuzz_targets::{Limits, Options, Supervisor};
@@ -62,6 +63,8 @@ pub(crate) struct Part {
     pub(crate) baseline: Baseline,
     /// The start of the conversation, up to its first reply.
     probe: Script,
+    /// The signatures of the chart's breaches in the recording, for which no case is to blame.
+    usual_breaches: Vec<String>,
 }
 
 pub(crate) struct Rig {
@@ -97,7 +100,9 @@ pub(crate) struct Rig {
 
 impl Part {
     pub(crate) fn new(script: Script, baseline: Baseline) -> Part {
-        Part { probe: health::probe_of(&script), script, baseline }
+        let breaches = script.chart.iter().flat_map(|chart| breaches(&**chart, &script.conversation));
+        let usual_breaches = breaches.map(|breach| breach.signature).collect();
+        Part { probe: health::probe_of(&script), usual_breaches, script, baseline }
     }
 }
 

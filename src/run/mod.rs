@@ -39,8 +39,7 @@ pub(crate) fn vacant_folder() -> PathBuf {
     default_folders().find(|dir| Store::is_vacant(dir)).unwrap_or_default()
 }
 
-/// Starts a run in a new folder.
-pub(crate) fn start(campaign: Campaign, json: bool) -> Result<ExitCode, Failure> {
+pub(crate) fn new_folder(campaign: &Campaign) -> Result<PathBuf, Failure> {
     let dir = campaign.out.clone().unwrap_or_else(vacant_folder);
     if !Store::is_vacant(&dir) {
         let name = dir.display();
@@ -48,14 +47,40 @@ pub(crate) fn start(campaign: Campaign, json: bool) -> Result<ExitCode, Failure>
             "{name} exists, and is never overwritten; choose another `--out`, or add `--resume`"
         )));
     }
+    Ok(dir)
+}
+
+/// Starts a run in a new folder.
+pub(crate) fn start(campaign: Campaign, json: bool) -> Result<ExitCode, Failure> {
+    let dir = new_folder(&campaign)?;
     catch_interrupts()?;
     let mut setup = Setup::load(campaign)?;
     let crew = Crew::start(&setup, jobs(&setup.campaign), None)?;
     let mut notes = prepare::warn(&setup, &crew);
-    let (planned, fingerprint) = if setup.campaign.listen.is_some() {
-        (0, proxy::fingerprint(&setup)?)
-    } else {
+    if setup.campaign.listen.is_none() {
         notes.extend(baseline(&mut setup, &crew)?);
+    }
+    let (store, info) = create(&setup, notes, &dir)?;
+    carry_out(&setup, crew, store, info, json)
+}
+
+/// A whole run of a setup that has its baselines, with no summary. Gives its store.
+pub(crate) fn quietly(setup: &Setup, crew: Crew, notes: Vec<String>, dir: &Path) -> Result<Store, Failure> {
+    let ((store, info), scripts) = (create(setup, notes, dir)?, setup.scripts());
+    let (ledger, end) = run_cases(setup, &scripts, crew, store, info)?;
+    let store = ledger.close(end.to_string())?;
+    publish(&store, setup, &scripts)?;
+    match end {
+        End::Finished(_) => Ok(store),
+        _ if !store.findings()?.is_empty() => Ok(store),
+        _ => Err(Failure::Start(format!("the run stopped early: {end}"))),
+    }
+}
+
+fn create(setup: &Setup, notes: Vec<String>, dir: &Path) -> Result<(Store, RunInfo), Failure> {
+    let (planned, fingerprint) = if setup.campaign.listen.is_some() {
+        (0, proxy::fingerprint(setup)?)
+    } else {
         let plan = setup.plan(&setup.scripts())?;
         (plan.len(), setup.fingerprint(&plan))
     };
@@ -65,10 +90,9 @@ pub(crate) fn start(campaign: Campaign, json: bool) -> Result<ExitCode, Failure>
         fingerprint,
         origin: trust::origin(&setup.campaign),
         notes,
-        ..describe(&setup)
+        ..describe(setup)
     };
-    let store = Store::create(&dir, &info, &setup.inputs())?;
-    carry_out(&setup, crew, store, info, json)
+    Ok((Store::create(dir, &info, &setup.inputs())?, info))
 }
 
 /// Goes on with the run in `store`. `setup` is the stored one, with the campaign as it is given now.
@@ -132,11 +156,23 @@ fn describe(setup: &Setup) -> RunInfo {
     }
 }
 
-fn carry_out(setup: &Setup, mut crew: Crew, store: Store, mut info: RunInfo, json: bool) -> Result<ExitCode, Failure> {
-    let campaign = &setup.campaign;
-    if campaign.listen.is_some() {
+fn carry_out(setup: &Setup, crew: Crew, store: Store, info: RunInfo, json: bool) -> Result<ExitCode, Failure> {
+    if setup.campaign.listen.is_some() {
         return proxy::carry_out(setup, crew, store, info, json);
     }
+    let scripts = setup.scripts();
+    let (ledger, end) = run_cases(setup, &scripts, crew, store, info)?;
+    conclude(ledger, end, setup, &scripts, json)
+}
+
+fn run_cases(
+    setup: &Setup,
+    scripts: &[Script],
+    mut crew: Crew,
+    store: Store,
+    mut info: RunInfo,
+) -> Result<(Ledger, End), Failure> {
+    let campaign = &setup.campaign;
     crew.log_keys_in(store.dir());
     let fixed_port = campaign.connect.iter().any(|address| matches!(address.port, Port::Fixed(_)));
     info.jobs = if fixed_port && !crew.own_network { 1 } else { jobs(campaign) };
@@ -146,9 +182,8 @@ fn carry_out(setup: &Setup, mut crew: Crew, store: Store, mut info: RunInfo, jso
     while crew.len() < info.jobs {
         crew.hire(setup, info.jobs, None)?;
     }
-    let scripts = setup.scripts();
     let mut ledger = Ledger::open(store, info, campaign)?;
-    let mut schedule = Schedule::new(&mut ledger, campaign, &scripts)?;
+    let mut schedule = Schedule::new(&mut ledger, campaign, scripts)?;
     for worker in 0..crew.len() {
         crew.ask(worker, &Request::Load(setup.pack(), ledger.findings().to_vec()))?;
     }
@@ -164,8 +199,7 @@ fn carry_out(setup: &Setup, mut crew: Crew, store: Store, mut info: RunInfo, jso
     ));
     let progress = Progress::new(campaign, &ledger);
     let end = Steering::new(&crew, campaign, &mut ledger, schedule, progress).steer()?;
-    drop(crew);
-    conclude(ledger, end, setup, &scripts, json)
+    Ok((ledger, end))
 }
 
 /// Closes the books, writes the report, and gives the exit status.

@@ -79,6 +79,13 @@ pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fa
     notes.extend(few(check_fit(setup, &scripts)?));
     notes.extend(crate::hooked::unreached(setup, &conversations(&scripts)));
     for conversation in conversations(&scripts) {
+        let breaches = setup.chart.iter().flat_map(|chart| midfuzz_core::conformance::breaches(&**chart, conversation));
+        notes.extend(few(breaches.map(|breach| {
+            format!(
+                "`{}` breaks the statechart as recorded, so no case fails for it: {}",
+                conversation.name, breach.cause
+            )
+        })));
         // The chart that comes with a format knows nothing of hooks.
         let mut uncharted = conversation.sent().filter(|(_, said)| !said.charted && !said.message.is_unparsed());
         if let Some((at, said)) =

@@ -67,7 +67,8 @@ impl<'a> Schedule<'a> {
         let numbers =
             |series, last| Ok::<_, Failure>(Numbers { series, next: 1, last, done: ledger.store.done(series)?.into() });
         let highest = |series| Ok::<_, Failure>(ledger.store.done(series)?.last().map_or(0, |done| *done.end()));
-        let bounded = campaign.cases.is_some() || campaign.time.is_some();
+        let is_spelled_out = campaign.tests.is_empty() && !campaign.sequences.is_empty();
+        let bounded = (campaign.cases.is_some() || campaign.time.is_some()) && !is_spelled_out;
         let mut schedule = Schedule {
             scripts,
             systematic: numbers(Series::Systematic, ledger.info.planned)?,

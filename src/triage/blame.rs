@@ -111,7 +111,8 @@ impl Fuzzer<'_> {
             },
             _ => self.search_back(rig, known, usize::MAX)?,
         };
-        let real = !matches!(symptom.kind, Kind::Hang | Kind::Resource);
+        // A late reply can pass for the acceptance of the next message.
+        let real = !matches!(symptom.kind, Kind::Hang | Kind::Resource) && !symptom.is_breach();
         Ok(found
             .or_else(|| real.then(|| Blame { at: last, outcome: failed.clone(), finding: unconfirmed(failed, tries) })))
     }

@@ -61,6 +61,11 @@ pub(crate) enum Request {
         within: Duration,
     },
     Prove(Box<Finding>),
+    /// After `Load`: runs one case for its transcript, and keeps nothing.
+    Ask {
+        case: Case,
+        fresh: bool,
+    },
     /// Stands as a proxy, until `Stop` or a bound.
     Stand(Orders),
     Stop,
@@ -96,6 +101,7 @@ pub(crate) enum Reply {
     Keys(String),
     Proved(Box<Finding>),
     Tried(Box<Tried>),
+    Asked(Box<Outcome>),
     /// The attached target is down for good.
     TargetLost(String),
     Broken(String),

@@ -9,6 +9,8 @@ use crate::proxy::{self, Door};
 use crate::rig::{Halt, Result, Rig};
 use crate::setup::Setup;
 use crate::triage::{self, Fuzzer};
+use midfuzz_core::finding::Symptom;
+use midfuzz_core::outcome::Verdict;
 use midfuzz_core::script::Script;
 use midfuzz_targets::sandbox;
 use std::io;
@@ -128,6 +130,16 @@ fn answer<'a>(
             proxy::stand(rig, setup, door, orders, socket.as_fd(), &|reply| send(socket, &reply))?;
         }
         Request::Stop => {}
+        Request::Ask { case, fresh } => {
+            if fresh {
+                rig.fresh()?;
+            }
+            let outcome = rig.attempt(case)?;
+            if outcome.verdict != Verdict::Pass && !outcome.verdict.symptom().is_some_and(Symptom::is_breach) {
+                rig.retire();
+            }
+            return Ok(Reply::Asked(Box::new(outcome)));
+        }
         Request::Prove(finding) => return triage::prove(rig, *finding).map(|finding| Reply::Proved(Box::new(finding))),
         Request::Try { cases, like, delay, tries } => {
             if rig.parts.is_empty() {

@@ -1,5 +1,6 @@
 # FTP on one connection. A data channel stays in `start`.
 initial: start
+variables: {admitted: false}
 states:
   start:
     transitions:
@@ -26,6 +27,9 @@ states:
 transitions:
   - {message: reply, by: server, when: {code: [221, 421]}, to: closed}
   - {message: reply, by: server, when: {code: [331, 332]}, to: need_password}
-  - {message: reply, by: server, when: {code: [230, 232]}, to: logged_in}
+  - {message: reply, by: server, when: {code: [230, 232]}, to: logged_in, do: admitted = true}
   - {message: reply, by: server, when: {code: [220, 530]}, to: greeted}
-  - {message: '*'}
+  - {message: '*', unless: {command: [CWD, DELE, LIST, MKD, RETR, RNFR, SIZE, STOR]}}
+  - {message: [CWD, DELE, LIST, MKD, RETR, RNFR, SIZE, STOR], by: client, if: admitted}
+accepted:
+  - {message: reply, when: {code: [125, 150, 213, 250, 257, 350]}}

@@ -21,3 +21,9 @@ states:
       - {message: DISCONNECT, to: disconnected}
   refused: {final: true}
   disconnected: {final: true}
+accepted:
+  - {request: CONNECT, message: CONNACK, when: {return_code: 0}}
+  - {request: CONNECT, message: CONNACK, when: {reason_code: 0}}
+  - {request: PUBLISH, message: [PUBACK, PUBREC]}
+  - {request: SUBSCRIBE, message: SUBACK}
+  - {request: UNSUBSCRIBE, message: UNSUBACK}

@@ -6,6 +6,7 @@ pub mod draw;
 mod duration;
 mod fields;
 mod import;
+pub mod learn;
 mod link;
 mod load;
 mod machine;
@@ -16,6 +17,7 @@ mod statechart;
 mod summary;
 mod trace;
 mod tracker;
+mod wishes;
 mod yaml;
 
 pub use statechart::{LoadError, Statechart};

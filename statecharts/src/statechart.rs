@@ -4,11 +4,13 @@ use crate::link::link;
 use crate::machine::{Machine, Step};
 use crate::source::Source;
 use crate::tracker::Position;
+use crate::wishes;
 use crate::{fields, yaml};
-use midfuzz_core::Name;
-use midfuzz_core::chart::{Chart, Model, Tracker};
+use midfuzz_core::case::Edit;
+use midfuzz_core::chart::{Chart, Mark, Model, Tracker};
 use midfuzz_core::text::{SourceError, suggest};
 use midfuzz_core::tree::Message;
+use midfuzz_core::{Name, Side};
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
@@ -147,5 +149,26 @@ impl Chart for Statechart {
     fn states(&self) -> Vec<Name> {
         let states = self.model().states.iter().filter(|state| !state.region && !state.kind.is_pseudo());
         states.map(|state| state.name.clone()).collect()
+    }
+
+    fn judges(&self) -> bool {
+        let model = self.model();
+        !model.accepted.is_empty() || model.states.iter().any(|state| state.mark == Some(Mark::Dangerous))
+    }
+
+    fn is_acceptance(&self, request: &str, reply: &Message) -> bool {
+        self.accepts(request, reply) == Some(true)
+    }
+
+    fn messages(&self, side: Side) -> Vec<Name> {
+        wishes::messages(self.model(), side)
+    }
+
+    fn variants(&self, message: &Message) -> Vec<Vec<Edit>> {
+        wishes::variants(self.model(), message)
+    }
+
+    fn timeouts(&self) -> Vec<u64> {
+        wishes::timeouts(self.model())
     }
 }

@@ -1,9 +1,10 @@
 //! Following a chart on one channel, with the messages at hand and a clock.
 
 use crate::machine::{Configuration, Machine, Step};
-use midfuzz_core::chart::Tracker;
+use midfuzz_core::chart::{Mark, Tracker};
 use midfuzz_core::tree::{Message, Node};
 use midfuzz_core::{Name, Side};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 /// Timers taken at one reading of the clock. The rest wait for the next.
 const MAX_TIMERS: usize = 10_000;
@@ -53,5 +54,16 @@ impl Tracker for Position<'_> {
 
     fn within(&self) -> Vec<Name> {
         self.machine.names(self.machine.active(&self.at).filter(|&state| !self.machine.model.states[state].region))
+    }
+
+    fn marked(&self) -> Option<(Mark, Name)> {
+        let model = &self.machine.model;
+        let marks = self.machine.atomic(&self.at).map(|state| (model.mark(state), state));
+        let (mark, state) = marks.filter(|(mark, _)| *mark != Mark::Normal).max()?;
+        Some((mark, model.states[state].name.clone()))
+    }
+
+    fn key(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(&self.at)
     }
 }

@@ -11,6 +11,7 @@ mod plan;
 mod prober;
 mod reduce;
 mod seed;
+mod sequence;
 mod shrink;
 mod threshold;
 
@@ -21,5 +22,6 @@ pub use patterns::Patterns;
 pub use plan::{Aim, Options, Plan};
 pub use prober::Prober;
 pub use reduce::reduce;
+pub use sequence::{Alphabet, Sequences};
 pub use shrink::shrink;
 pub use threshold::threshold;

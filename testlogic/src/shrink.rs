@@ -9,6 +9,7 @@ use crate::seed::digest;
 use midfuzz_core::case::{Blob, Case, Change, Edit};
 use midfuzz_core::conversation::{Action, Conversation, Said};
 use midfuzz_core::field::{Role, Shape};
+use midfuzz_core::insert::Insert;
 use midfuzz_core::path::Path;
 use std::collections::{HashMap, HashSet};
 
@@ -91,8 +92,18 @@ impl Shrinker<'_> {
 
     fn edits(&mut self, case: usize, _: &Conversation) {
         // Bringing back a step that a case drops would not make it smaller.
-        let (drops, edits): (Vec<Edit>, _) = self.best[case].edits.iter().cloned().partition(is_drop);
+        let ends = |edit: &Edit| is_drop(edit) || matches!(edit.change, Change::Close | Change::Reset);
+        let (drops, edits): (Vec<Edit>, _) = self.best[case].edits.iter().cloned().partition(ends);
         needed(edits, &mut |edits| self.attempt(case, [edits, &drops].concat()));
+        for edit in 0..self.best[case].edits.len() {
+            let Change::Insert(mut insert) = self.best[case].edits[edit].change.clone() else { continue };
+            let mut attempt = |insert: Insert| self.attempt_change(case, edit, Change::Insert(insert.into()));
+            insert.edits =
+                needed(insert.edits.clone(), &mut |edits| attempt(Insert { edits: edits.to_vec(), ..*insert.clone() }));
+            bisect(0, insert.times as i128, &mut |times| {
+                attempt(Insert { times: times.max(1) as usize, ..*insert.clone() })
+            });
+        }
     }
 
     fn steps(&mut self, case: usize, conversation: &Conversation) {
@@ -113,7 +124,7 @@ impl Shrinker<'_> {
 
     fn drop_steps(&mut self, case: usize, mut steps: Vec<usize>) {
         let edits = self.best[case].edits.clone();
-        steps.retain(|step| edits.iter().all(|edit| edit.step != *step));
+        steps.retain(|step| edits.iter().all(|edit| edit.step != *step || edit.change.is_aside()));
         let drop = |step| Edit { step, path: Path::default(), change: Change::Drop };
         self.cut(case, &steps, &|steps| edits.iter().cloned().chain(steps.into_iter().map(drop)).collect());
     }
@@ -188,14 +199,18 @@ fn remaining<'a>(conversation: &'a Conversation, case: &Case) -> impl Iterator<I
     let dropped: HashSet<usize> = case.edits.iter().filter(|edit| is_drop(edit)).map(|edit| edit.step).collect();
     let opens = dropped.iter().filter_map(|&step| conversation.steps.get(step)).filter(|step| step.said().is_none());
     let closed: HashSet<usize> = opens.map(|step| step.channel).collect();
-    conversation
-        .sent()
-        .filter(move |(step, _)| !dropped.contains(step) && !closed.contains(&conversation.steps[*step].channel))
+    let ends: Vec<Edit> =
+        case.edits.iter().filter(|it| matches!(it.change, Change::Close | Change::Reset)).cloned().collect();
+    conversation.sent().filter(move |(step, _)| {
+        !dropped.contains(step)
+            && !closed.contains(&conversation.steps[*step].channel)
+            && !conversation.drops(&ends, *step)
+    })
 }
 
 /// The edits that would each make a message shorter and leave its other edits as they are, in wire order.
 fn field_cuts(step: usize, said: &Said, edits: &[Edit]) -> Vec<Edit> {
-    let edits: Vec<&Edit> = edits.iter().filter(|edit| edit.step == step).collect();
+    let edits: Vec<&Edit> = edits.iter().filter(|edit| edit.rewrites(step)).collect();
     // An edit to the encoded message counts on its offsets and its length.
     if edits.iter().any(|edit| matches!(edit.change, Change::Wire { .. })) {
         return Vec::new();

@@ -207,10 +207,9 @@ impl Exchange<'_> {
         } else if let Some(harm) = self.spare_target.then(|| harm(codec, &message, bytes.clone())).flatten() {
             return Err(format!("the edit makes {harm}"));
         }
-        let now = self.now;
-        let lane = self.lane(channel);
-        lane.unanswered = true;
-        let (name, states) = (insert.name.clone(), lane.follow(&message, now));
+        self.lane(channel).unanswered = true;
+        let edited = (!insert.edits.is_empty()).then_some(&bytes);
+        let (name, states) = (insert.name.clone(), self.follow(channel, &message, edited));
         self.asides.asked = Some((channel, name.clone()));
         self.note(
             channel,

@@ -1,13 +1,12 @@
 //! One channel of an exchange, and the matching of the target's replies on it to those of the baseline.
 
 use super::{Command, Exchange, MAX_HEARD_BYTES, Phase};
-use crate::chart::Tracker;
 use crate::codec::Framing;
+use crate::conformance::Referee;
 use crate::framer::{Framed, Framer};
 use crate::outcome::Happened;
 use crate::script::{Drive, Expected};
-use crate::tree::Message;
-use crate::{Bytes, Name, Side};
+use crate::{Bytes, Side};
 
 /// The most replies that are kept waiting for a step to match. Older ones stay in the transcript alone.
 const MAX_STRAYS: usize = 64;
@@ -23,7 +22,9 @@ pub(super) enum Slot {
 
 pub(super) struct Lane<'a> {
     pub(super) framer: Framer,
-    tracker: Option<Box<dyn Tracker + 'a>>,
+    pub(super) referee: Option<Referee<'a>>,
+    /// How many more messages have been sent than heard, since all was last quiet.
+    pub(super) in_flight: usize,
     /// By side.
     pub(super) closed: [bool; 2],
     /// Its messages may name ports, so each is held until it is whole, whichever way it goes.
@@ -62,15 +63,6 @@ impl Lane<'_> {
     pub(super) fn has_news(&self) -> bool {
         self.has_asides || self.strays.iter().any(|stray| stray.after_edit)
     }
-
-    /// Moves the chart past `message`, and gives the states before it.
-    pub(super) fn follow(&mut self, message: &Message, micros: u64) -> Vec<Name> {
-        let Some(tracker) = &mut self.tracker else { return Vec::new() };
-        tracker.clock(micros);
-        let states = tracker.within();
-        tracker.follow(message);
-        states
-    }
 }
 
 impl<'a> Exchange<'a> {
@@ -89,7 +81,8 @@ impl<'a> Exchange<'a> {
         }
         self.lanes[channel] = Some(Lane {
             framer: Framer::new(&*self.script.codec, framing, endpoint),
-            tracker: self.script.chart.as_deref().map(|chart| chart.track_from(self.now)),
+            referee: self.script.chart.as_deref().map(|chart| Referee::new(chart, self.target, self.now)),
+            in_flight: 0,
             closed: [false; 2],
             announces: !self.relays.is_empty() && endpoint < crate::codec::HOOKS,
             hung_up: false,
@@ -176,8 +169,7 @@ impl<'a> Exchange<'a> {
                     self.commands.push_back(Command::Write { channel, to: self.target.other(), bytes });
                 }
             }
-            let now = self.now;
-            let states = self.lane(channel).follow(&framed.message, now);
+            let states = self.follow(channel, &framed.message, None);
             let (name, bytes) = (framed.message.name.clone(), framed.bytes.clone());
             let entry =
                 self.note(channel, self.target, Happened::Said { name, bytes, step: None, edited: false, states });

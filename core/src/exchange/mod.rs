@@ -10,6 +10,7 @@
 
 mod announce;
 mod aside;
+mod follow;
 mod hooks;
 mod lane;
 mod live;
@@ -24,6 +25,7 @@ pub use passage::{Editor, Passage, Passed, Terms};
 use crate::case::Edit;
 use crate::codec::Framing;
 use crate::conversation::Action;
+use crate::finding::Symptom;
 use crate::outcome::{Answer, Difference, Entry, Happened, Transcript};
 use crate::recording::Handshake;
 use crate::script::{Drive, Expected, Script};
@@ -150,6 +152,8 @@ pub struct Ending {
     pub acknowledged: bool,
     pub differences: Vec<Difference>,
     pub transcript: Transcript,
+    /// Where the target broke the chart after the edit, in order.
+    pub breaches: Vec<Symptom>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -191,6 +195,7 @@ pub struct Exchange<'a> {
     shortfall: Option<Shortfall>,
     differences: Vec<Difference>,
     entries: Vec<Entry>,
+    breaches: Vec<Symptom>,
 }
 
 impl<'a> Exchange<'a> {
@@ -232,6 +237,7 @@ impl<'a> Exchange<'a> {
             shortfall: None,
             differences: Vec::new(),
             entries: Vec::new(),
+            breaches: Vec::new(),
         };
         exchange.advance();
         exchange
@@ -349,7 +355,8 @@ impl<'a> Exchange<'a> {
         };
         let acknowledged = self.heard <= MAX_HEARD_BYTES && lanes().all(|lane| lane.acknowledged(self.target));
         let (shortfall, differences) = (self.shortfall, self.differences);
-        Ending { shortfall, answer, acknowledged, differences, transcript: Transcript { entries: self.entries } }
+        let (transcript, breaches) = (Transcript { entries: self.entries }, self.breaches);
+        Ending { shortfall, answer, acknowledged, differences, transcript, breaches }
     }
 
     /// For a case whose edit was never made, or that has none: the first message that did not pass as recorded.
@@ -385,6 +392,7 @@ impl<'a> Exchange<'a> {
             let (codec, target) = (&*self.script.codec, self.target);
             let framed = self.lane(channel).framer.pause(codec, target);
             self.take_replies(channel, framed);
+            self.lane(channel).in_flight = 0;
         }
         if self.drive == Drive::Live {
             self.settle_live();

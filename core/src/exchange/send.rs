@@ -36,9 +36,9 @@ impl Exchange<'_> {
                 return self.give_up(Shortfall::Unsendable(format!("the edit makes {harm}")));
             }
         }
-        let (now, lane) = (self.now, self.lane(channel));
-        lane.unanswered = true;
-        let (name, states, edited) = (message.name.clone(), lane.follow(message, now), !edits.is_empty());
+        self.lane(channel).unanswered = true;
+        let (name, edited) = (message.name.clone(), !edits.is_empty());
+        let states = self.follow(channel, message, edited.then_some(&bytes));
         self.note(channel, message.from, Happened::Said { name, bytes: bytes.clone(), step, edited, states });
         self.commands.push_back(Command::Write { channel, to: self.target, bytes });
         (self.unsettled, self.quiet) = (step, false);

@@ -134,7 +134,12 @@ fn place(tally: Tally, scripts: &[Script], ranks: &mut Ranks) -> Placed {
         return Placed { order: (LAST, LAST, LAST), message: "(no edit)".into(), field: "(none)".into(), tally };
     };
     let script = scripts.get(*conversation);
-    let said = script.and_then(|script| script.conversation.said(step));
+    let said = script.and_then(|script| {
+        script.conversation.said(step).filter(|said| said.message.from != script.conversation.target)
+    });
+    if let Some(name) = &tally.aim.inserted {
+        return Placed { order: (LAST, LAST, 0), message: clip(name, 60), field: "(out of order)".into(), tally };
+    }
     let message = match (script, said) {
         (_, Some(said)) => clip(&said.message.name, 60),
         (Some(_), None) => "(connections)".into(),

@@ -38,6 +38,9 @@ pub(crate) struct Aim {
     pub(crate) step: Option<usize>,
     /// `None` unless all the edits name one field.
     pub(crate) path: Option<Path>,
+    /// The last message that the case inserts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) inserted: Option<Name>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,7 +83,11 @@ impl Aim {
         let first = case.edits.first();
         let alone = first.filter(|first| case.edits.iter().all(|it| it.step == first.step && it.path == first.path));
         let (step, path) = (first.map(|edit| edit.step), alone.map(|edit| edit.path.clone()));
-        Aim { conversation: case.conversation, algorithm: case.algorithm.clone(), step, path }
+        let inserted = case.edits.iter().rev().find_map(|edit| match &edit.change {
+            midfuzz_core::case::Change::Insert(insert) => Some(insert.name.clone()),
+            _ => None,
+        });
+        Aim { conversation: case.conversation, algorithm: case.algorithm.clone(), step, path, inserted }
     }
 }
 

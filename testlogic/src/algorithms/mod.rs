@@ -70,5 +70,9 @@ pub fn algorithms() -> Vec<Arc<dyn Algorithm>> {
 
 /// The weakness that a built-in algorithm chiefly looks for.
 pub fn cwe(algorithm: &str) -> Option<u32> {
-    BUILTIN.iter().find(|builtin| builtin.name.eq_ignore_ascii_case(algorithm))?.cwes.first().copied()
+    let builtin = BUILTIN.iter().filter_map(|builtin| Some((builtin.name, *builtin.cwes.first()?)));
+    builtin
+        .chain(crate::sequence::ALGORITHMS)
+        .find(|(name, _)| name.eq_ignore_ascii_case(algorithm))
+        .map(|(_, cwe)| cwe)
 }

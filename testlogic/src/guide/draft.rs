@@ -33,7 +33,9 @@ impl Draft {
     /// Opens the messages at `steps`.
     pub(super) fn open(plan: &Plan, scope: &Scope, script: &Script, case: Arc<Case>, steps: &[usize]) -> Draft {
         let sheet = |&step: &usize| {
-            let mut said = script.conversation.said(step).filter(|_| !script.drops(&case.edits, step))?.clone();
+            let is_sent =
+                |said: &&Said| said.message.from != script.conversation.target && !script.drops(&case.edits, step);
+            let mut said = script.conversation.said(step).filter(is_sent)?.clone();
             let edits: Vec<&Edit> = case.edits.iter().filter(|edit| edit.rewrites(step)).collect();
             let (message, encoded) = edit::apply(&*script.codec, &said.message, &edits).ok()?;
             said.message = message;

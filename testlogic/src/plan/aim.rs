@@ -41,11 +41,27 @@ impl Aim {
         self.algorithms.is_empty() || self.algorithms.iter().any(|wanted| same(wanted, name))
     }
 
-    /// Why it can fit no site, if that is so.
-    fn fault(&self, conversations: &[&Conversation], algorithms: &[Arc<dyn Algorithm>]) -> Option<String> {
-        let names = || algorithms.iter().map(|algorithm| algorithm.name());
+    /// For a case that changes the order of messages, in these states, and is about `message` if about any.
+    pub(crate) fn fits_sequence(&self, algorithm: &str, states: &[midfuzz_core::Name], message: Option<&str>) -> bool {
+        self.field.is_none()
+            && self.fits_algorithm(algorithm)
+            && self.state.as_ref().is_none_or(|state| states.iter().any(|active| same(active, state)))
+            && self.message.as_ref().is_none_or(|name| message.is_some_and(|message| same(name, message)))
+    }
+
+    /// Why it can fit no site, if that is so and it is not `fitted` by a sequence.
+    fn fault(
+        &self,
+        conversations: &[&Conversation],
+        algorithms: &[Arc<dyn Algorithm>],
+        fitted: bool,
+    ) -> Option<String> {
+        let of_order = crate::sequence::ALGORITHMS.map(|(name, _)| name);
+        let names = || algorithms.iter().map(|algorithm| algorithm.name()).chain(of_order);
         if let Some(unknown) = self.algorithms.iter().find(|wanted| !names().any(|name| same(name, wanted))) {
             return Some(format!("there is no algorithm `{unknown}`; {}", suggest(unknown, names())));
+        } else if fitted {
+            return None;
         }
         let sent = || conversations.iter().flat_map(|conversation| conversation.sent()).map(|(_, said)| said);
         let in_state = || sent().filter(|said| self.fits_state(said));
@@ -95,12 +111,16 @@ impl Aims {
         aims: &[Aim],
         conversations: &[&Conversation],
         algorithms: &[Arc<dyn Algorithm>],
+        by_sequences: &[bool],
     ) -> Result<Aims, String> {
-        if let Some((aim, why)) = aims.iter().find_map(|aim| Some((aim, aim.fault(conversations, algorithms)?))) {
+        let all = || aims.iter().zip(by_sequences.iter().copied().chain(std::iter::repeat(false)));
+        if let Some((aim, why)) =
+            all().find_map(|(aim, fitted)| Some((aim, aim.fault(conversations, algorithms, fitted)?)))
+        {
             return Err(format!("the aim {aim} fits nothing: {why}"));
         }
         let everything = aims.is_empty().then(|| (Aim::default(), true));
-        Ok(Aims(aims.iter().map(|aim| (aim.clone(), false)).chain(everything).collect()))
+        Ok(Aims(all().map(|(aim, fitted)| (aim.clone(), fitted)).chain(everything).collect()))
     }
 
     /// The aims that take in a site.

@@ -17,6 +17,7 @@ pub use aim::Aim;
 pub(crate) use open::{Opening, Scope};
 
 use crate::seed::mix;
+use crate::sequence::Sequences;
 use aim::Aims;
 use generated::Generated;
 use harvest::Harvest;
@@ -36,7 +37,9 @@ use std::sync::Arc;
 use turns::{Kept, Turns};
 
 /// Raise it whenever the choice or order of cases changes.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
+/// One random case in so many is a sequence of messages.
+const ONE_WORD_IN: u64 = 16;
 const MOST_WORDS: usize = 20_000;
 /// The most that UDP carries over IPv4.
 pub(crate) const MOST_IN_DATAGRAM: usize = 65_507;
@@ -53,6 +56,15 @@ pub struct Options {
     pub dictionary: Vec<Bytes>,
     /// Whether to build or select branches that the format marks destructive.
     pub destructive: bool,
+    /// Messages to send in order, by name, each text as one case. With no aims, nothing else is planned.
+    pub sequences: Vec<String>,
+}
+
+impl Options {
+    /// Whether the plan is the named sequences and nothing else.
+    pub fn is_spelled_out(&self) -> bool {
+        self.aims.is_empty() && !self.sequences.is_empty()
+    }
 }
 
 pub struct Plan {
@@ -60,6 +72,8 @@ pub struct Plan {
     options: Options,
     harvest: Harvest,
     messages: Vec<Planned>,
+    /// Their lanes follow those of the messages.
+    sequences: Option<Sequences>,
     turns: Turns,
     codec: Option<Arc<dyn Codec>>,
     /// Their cases come after those of the recorded messages.
@@ -112,13 +126,18 @@ impl Plan {
         options: &Options,
         algorithms: Vec<Arc<dyn Algorithm>>,
     ) -> Result<Plan, String> {
-        Plan::make(conversations, options, algorithms, &[])
+        Plan::make(conversations, options, algorithms, &[], None)
     }
 
     /// The plan of the built-in algorithms, with what the scripts' format can generate and less what it cannot build.
     pub fn of_scripts(scripts: &[Script], options: &Options) -> Result<Plan, String> {
+        Plan::with_sequences(scripts, options, None)
+    }
+
+    /// The same, with the cases that change the order of messages.
+    pub fn with_sequences(scripts: &[Script], options: &Options, sequences: Option<Sequences>) -> Result<Plan, String> {
         let conversations: Vec<&Conversation> = scripts.iter().map(|script| &script.conversation).collect();
-        Plan::make(&conversations, options, crate::algorithms(), scripts)
+        Plan::make(&conversations, options, crate::algorithms(), scripts, sequences)
     }
 
     fn make(
@@ -126,27 +145,33 @@ impl Plan {
         options: &Options,
         algorithms: Vec<Arc<dyn Algorithm>>,
         scripts: &[Script],
+        sequences: Option<Sequences>,
     ) -> Result<Plan, String> {
         if options.dictionary.len() > MOST_WORDS {
             let words = options.dictionary.len();
             return Err(format!("the dictionary has {words} words, and the limit is {MOST_WORDS}: keep fewer"));
         }
-        let mut aims = Aims::new(&options.aims, conversations, &algorithms)?;
+        let fitted = sequences.as_ref().map_or(&[][..], |sequences| &sequences.fitted);
+        let mut aims = Aims::new(&options.aims, conversations, &algorithms, fitted)?;
         let mut plan = Plan {
             algorithms: algorithms.into_iter().map(|algorithm| (algorithm.name().into(), algorithm)).collect(),
             options: options.clone(),
             harvest: Harvest::new(conversations, &options.dictionary),
             messages: Vec::new(),
+            sequences,
             turns: Turns::default(),
             codec: scripts.first().map(|script| script.codec.clone()),
             generated: Generated::default(),
         };
-        for (conversation, step, said, framing) in distinct(conversations) {
+        for (conversation, step, said, framing) in
+            distinct(conversations).into_iter().filter(|_| !options.is_spelled_out())
+        {
             plan.messages.extend(plan.test(Planned::new(conversation, step, said, framing), said, &mut aims));
         }
-        plan.generated = plan.generate(scripts, &mut aims);
+        plan.generated = plan.generate(if options.is_spelled_out() { &[] } else { scripts }, &mut aims);
         aims.all_fitted()?;
-        plan.turns = Turns::new(plan.messages.iter().map(|planned| planned.turns.len()));
+        let of_order = plan.sequences.iter().flat_map(Sequences::lengths);
+        plan.turns = Turns::new(plan.messages.iter().map(|planned| planned.turns.len()).chain(of_order));
         Ok(plan)
     }
 
@@ -223,15 +248,26 @@ impl Plan {
         let index = id.number.checked_sub(1)?;
         let (conversation, algorithm, edits) = match id.series {
             Series::Systematic => self.systematic(index)?,
-            Series::Random => self.stack(index)?,
+            Series::Random => self.random(index)?,
             _ => return None,
         };
         Some(Case { id, conversation, algorithm, edits })
     }
 
+    fn random(&self, index: u64) -> Option<(usize, Name, Vec<Edit>)> {
+        let word = || self.sequences.as_ref()?.random(index);
+        match self.messages.is_empty() {
+            true => word().or_else(|| self.systematic(index.checked_rem(self.len())?)),
+            false => (index % ONE_WORD_IN == ONE_WORD_IN - 1).then(word).flatten().or_else(|| self.stack(index)),
+        }
+    }
+
     fn systematic(&self, index: u64) -> Option<(usize, Name, Vec<Edit>)> {
         match self.turns.find(index) {
-            Some((message, index)) => self.case_of(&self.messages[message], index),
+            Some((lane, index)) => match self.messages.get(lane) {
+                Some(planned) => self.case_of(planned, index),
+                None => self.sequences.as_ref()?.case(lane - self.messages.len(), index),
+            },
             None => self.generated_case(index - self.turns.len()),
         }
     }
@@ -249,7 +285,7 @@ impl Plan {
     /// A digest of the algorithms' names and versions and of the options. Two plans of the same conversations that
     /// agree in it have the same cases.
     pub fn fingerprint(&self) -> String {
-        let Options { seed, aims, dictionary, destructive } = &self.options;
+        let Options { seed, aims, dictionary, destructive, sequences } = &self.options;
         let mut digest = Sha256::new();
         let mut line = |kind: &str, bytes: &[u8]| {
             digest.update(format!("{kind} {}\n", bytes.len()));
@@ -259,6 +295,7 @@ impl Plan {
         self.algorithms.iter().for_each(|(name, algorithm)| line(name, &algorithm.version().to_le_bytes()));
         aims.iter().for_each(|aim| line("aim", aim.to_string().to_lowercase().as_bytes()));
         dictionary.iter().for_each(|word| line("word", word));
+        sequences.iter().for_each(|sequence| line("sequence", sequence.as_bytes()));
         digest.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 }

@@ -39,7 +39,8 @@ impl Opening {
 impl Plan {
     pub(crate) fn scope(&self, conversations: &[&Conversation]) -> Result<Scope, String> {
         let algorithms: Vec<_> = self.algorithms.iter().map(|(_, algorithm)| algorithm.clone()).collect();
-        Aims::new(&self.options.aims, conversations, &algorithms).map(Scope)
+        let fitted = self.sequences.as_ref().map_or(&[][..], |sequences| &sequences.fitted);
+        Aims::new(&self.options.aims, conversations, &algorithms, fitted).map(Scope)
     }
 
     /// Parents first. What lies inside a node that is written as given bytes is left out.
