@@ -98,7 +98,8 @@ fn sources(declared: &campaign::Binding, conversation: &Conversation) -> Vec<(Bi
     let mut sources = Vec::new();
     for (from_step, said) in conversation.replies() {
         for from in named(&declared.from, said) {
-            let binding = Binding { from_step, from, pattern: declared.pattern.clone(), to: Vec::new() };
+            let (pattern, recode) = (declared.pattern.clone(), declared.recode.clone());
+            let binding = Binding { from_step, from, pattern, recode, to: Vec::new() };
             sources.extend(binding.read(&said.message, &said.bytes).map(|value| (binding, value)));
         }
     }

@@ -179,11 +179,37 @@ pub enum Checksum {
         negate: bool,
     },
     Xor,
+    /// From `init`, each byte multiplies the value by `factor` and is mixed in. With a factor of 1, a sum with a seed.
+    Rolling {
+        init: u64,
+        factor: u64,
+        mix: Mix,
+        xor_out: u64,
+    },
+    /// The sum of words as wide as the field, the last padded with zeros; with `negate`, its two's complement.
+    WordSum {
+        little: bool,
+        negate: bool,
+    },
+    /// Over little-endian words half as wide as the field. The sum of sums is the high half.
+    Fletcher {
+        modulus: u32,
+    },
     Adler32,
     Sha1,
     Sha256,
     Sha384,
     Sha512,
+}
+
+/// How a byte enters a rolling checksum.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Mix {
+    Add,
+    Xor,
+    /// Before the multiplication, as in FNV-1a.
+    XorFirst,
 }
 
 /// How a checksum is written into its field.

@@ -125,6 +125,8 @@ pub enum Role {
     /// It is laid out as memory is: values in it change, but no field moves or changes a size that the format fixes.
     /// A repeat with this role keeps its number of items, and a choice its branch.
     Rigid,
+    /// A struct whose fields have guessed bounds, so it is also tested as opaque bytes are.
+    Guessed,
 }
 
 impl Role {

@@ -163,7 +163,7 @@ pub enum Kind {
     Transform {
         group: GroupId,
         coding: Coding,
-        /// For [`Coding::Xor`] and [`Coding::Rotate`].
+        /// For [`Coding::Xor`], [`Coding::Rotate`] and [`Coding::Escape`].
         key: Option<Expr>,
     },
     /// Has no node.
@@ -294,6 +294,10 @@ pub enum Coding {
     Xor,
     /// Decoding turns each byte left, by as many bits as the first byte of a key says.
     Rotate,
+    /// The key is the escape byte, and then pairs of a byte and what stands for it after the escape.
+    Escape,
+    /// Consistent overhead byte stuffing, without the zero that ends a frame.
+    Cobs,
 }
 
 #[derive(Clone, Debug, PartialEq)]

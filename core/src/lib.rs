@@ -19,6 +19,7 @@ pub mod insert;
 pub mod markup;
 pub mod outcome;
 pub mod path;
+pub mod recode;
 pub mod recording;
 pub mod script;
 pub mod text;

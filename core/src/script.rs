@@ -8,6 +8,7 @@ use crate::framer::Framer;
 use crate::insert::parse_whole;
 use crate::outcome::Difference;
 use crate::path::Path;
+use crate::recode::Recode;
 use crate::tree::{Message, Value};
 use crate::{Bytes, edit};
 use regex::bytes::Regex;
@@ -53,13 +54,16 @@ pub enum Expected {
 }
 
 /// A value that the target gives in one step, and that later messages must carry.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Binding {
     pub from_step: usize,
     /// The field that holds it. Empty for the whole message, as bytes.
     pub from: Path,
     /// Narrows it to the first group of a match, or to the whole match if there is no group.
     pub pattern: Option<Pattern>,
+    /// Turns it into the spelling in which it is carried.
+    #[serde(default)]
+    pub recode: Vec<Recode>,
     /// The fields that carry it, whole or as a part, each with its step.
     pub to: Vec<(usize, Path)>,
 }
@@ -118,7 +122,7 @@ impl Expected {
 }
 
 impl Binding {
-    /// The value in a reply.
+    /// The value in a reply, as later messages carry it.
     pub fn read(&self, message: &Message, bytes: &Bytes) -> Option<Value> {
         let node = message.tree.get(&self.from)?;
         let value = match &node.value {
@@ -126,10 +130,21 @@ impl Binding {
             Value::Children(_) => Value::Bytes(node.source.as_ref()?.bytes.clone()),
             value => value.clone(),
         };
-        let Some(Pattern(pattern)) = &self.pattern else { return Some(value) };
-        let text = spell(&value)?;
-        let groups = pattern.captures(&text)?;
-        Some(Value::Bytes(text.slice(groups.get(1).or(groups.get(0))?.range())))
+        if self.pattern.is_none() && self.recode.is_empty() {
+            return Some(value);
+        }
+        self.extract(&spell(&value)?).map(|value| Value::Bytes(value.into()))
+    }
+
+    /// The value in the spelled content of its field.
+    pub fn extract(&self, text: &[u8]) -> Option<Vec<u8>> {
+        let part = match &self.pattern {
+            Some(Pattern(pattern)) => {
+                pattern.captures(text).and_then(|groups| groups.get(1).or(groups.get(0)))?.range()
+            }
+            None => 0..text.len(),
+        };
+        Recode::all(&self.recode, &text[part])
     }
 }
 

@@ -173,7 +173,12 @@ fn a_case_that_goes_wrong_before_its_edit_is_not_delivered() {
 fn a_binding_carries_the_new_token_and_the_stored_case_renders_the_same_bytes() {
     let mut script = script();
     let rest: Path = "rest".parse().unwrap();
-    script.bindings.push(Binding { from_step: 2, from: rest.clone(), pattern: None, to: vec![(3, rest.clone())] });
+    script.bindings.push(Binding {
+        from_step: 2,
+        from: rest.clone(),
+        to: vec![(3, rest.clone())],
+        ..Binding::default()
+    });
     let edits =
         vec![Edit { step: 3, path: rest, change: Change::Splice { at: usize::MAX, remove: 0, insert: Blob::of("!") } }];
     let mut exchange = Exchange::new(&script, &edits, Drive::Replay, false);

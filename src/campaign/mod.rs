@@ -124,6 +124,7 @@ pub(crate) struct Binding {
     /// `MESSAGE.field` or `MESSAGE`.
     pub(crate) from: String,
     pub(crate) pattern: Option<Pattern>,
+    pub(crate) recode: Vec<midfuzz_core::recode::Recode>,
     /// Each `MESSAGE.field`. Empty for wherever the recording carries the value.
     pub(crate) to: Vec<String>,
 }

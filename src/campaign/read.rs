@@ -228,10 +228,12 @@ fn client(setting: &Setting) -> Result<Client> {
 }
 
 fn binding(setting: &Setting) -> Result<Binding> {
-    let keys = setting.keys(&["from", "pattern", "to"])?;
+    let keys = setting.keys(&["from", "pattern", "recode", "to"])?;
     let from = keys.one("from", field)?;
     let from = from.ok_or_else(|| setting.problem("this binding has no source", "add `from: MESSAGE.field`"))?;
-    Ok(Binding { from, pattern: keys.one("pattern", Setting::pattern)?, to: keys.each("to", field)? })
+    let steps = midfuzz_core::recode::Recode::NAMED;
+    let recode = keys.each("recode", |step| Ok(steps[step.choice(&steps.map(|(name, _)| name))?].1))?;
+    Ok(Binding { from, pattern: keys.one("pattern", Setting::pattern)?, recode, to: keys.each("to", field)? })
 }
 
 fn field(setting: &Setting) -> Result<String> {

@@ -1,6 +1,6 @@
 //! Computing checksums and digests.
 
-use midfuzz_core::codec::Checksum;
+use midfuzz_core::codec::{Checksum, Mix};
 use midfuzz_core::tree::Value;
 use sha2::Digest;
 
@@ -42,6 +42,24 @@ impl Summer {
                 if negate { sum.wrapping_neg() } else { sum }
             }
             Checksum::Xor => bytes.iter().fold(0, |sum, byte| sum ^ byte).into(),
+            Checksum::Rolling { init, factor, mix, xor_out } => {
+                let step = |sum: u64, byte: u64| match mix {
+                    Mix::XorFirst => (sum ^ byte).wrapping_mul(factor),
+                    Mix::Xor => sum.wrapping_mul(factor) ^ byte,
+                    _ => sum.wrapping_mul(factor).wrapping_add(byte),
+                };
+                xor_out ^ bytes.iter().copied().map(u64::from).fold(init, step)
+            }
+            Checksum::WordSum { little, negate } => {
+                let sum = words(bytes, self.bits.div_ceil(8), little).fold(0, u64::wrapping_add);
+                if negate { sum.wrapping_neg() } else { sum }
+            }
+            Checksum::Fletcher { modulus } => {
+                let modulus = u64::from(modulus);
+                let step = |(low, high), word| ((low + word) % modulus, (high + low + word) % modulus);
+                let (low, high) = words(bytes, self.bits / 16, true).fold((0, 0), step);
+                high << (self.bits / 2) | low
+            }
             Checksum::Adler32 => adler2::adler32_slice(bytes).into(),
             Checksum::Sha1 => return digest(&sha1::Sha1::digest(bytes)),
             Checksum::Sha256 => return digest(&sha2::Sha256::digest(bytes)),
@@ -51,4 +69,10 @@ impl Summer {
         };
         Some(Value::Int(i128::from(sum) & ((1 << self.bits) - 1)))
     }
+}
+
+/// The last word is padded with zeros.
+fn words(bytes: &[u8], size: u32, little: bool) -> impl Iterator<Item = u64> {
+    let shift = move |at: u32| 8 * if little { at } else { size - 1 - at };
+    bytes.chunks(size as usize).map(move |word| (0..).zip(word).map(|(at, &byte)| u64::from(byte) << shift(at)).sum())
 }

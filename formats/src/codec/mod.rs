@@ -2,7 +2,7 @@
 
 pub(crate) mod ber;
 mod build;
-mod checksum;
+pub(crate) mod checksum;
 mod container;
 mod derive;
 mod draw;
@@ -24,6 +24,7 @@ mod resolve;
 mod resume;
 mod scope;
 mod settle;
+mod stuffing;
 mod term;
 pub(crate) mod transform;
 mod write;

@@ -399,7 +399,8 @@ fn roles(ops: &[Op]) -> Vec<Role> {
         }
     }
     for (role, op) in roles.iter_mut().zip(ops) {
-        *role = op.element.role.filter(|role| matches!(role, Role::Kept | Role::Rigid)).unwrap_or(*role);
+        *role =
+            op.element.role.filter(|role| matches!(role, Role::Kept | Role::Rigid | Role::Guessed)).unwrap_or(*role);
     }
     roles
 }

@@ -1,12 +1,13 @@
 //! Compressing and spelling out the content of a transform, and undoing that.
 
+use super::stuffing;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use flate2::{Compression, bufread};
 use midfuzz_core::format::Coding;
 use std::io::Read;
 
-pub(crate) const CODINGS: [(&str, Coding); 8] = [
+pub(crate) const CODINGS: &[(&str, Coding)] = &[
     ("zlib", Coding::Zlib),
     ("deflate", Coding::Deflate),
     ("gzip", Coding::Gzip),
@@ -15,6 +16,8 @@ pub(crate) const CODINGS: [(&str, Coding); 8] = [
     ("hex", Coding::Hex),
     ("xor", Coding::Xor),
     ("rotate", Coding::Rotate),
+    ("escape", Coding::Escape),
+    ("cobs", Coding::Cobs),
 ];
 
 pub(crate) fn name(coding: Coding) -> &'static str {
@@ -32,6 +35,8 @@ pub(crate) fn decode(coding: Coding, key: &[u8], mut coded: &[u8], limit: usize)
         Coding::Base64Url => return URL_SAFE_NO_PAD.decode(unpadded).map_err(|error| error.to_string()),
         Coding::Xor => return Ok(xor(key, coded)),
         Coding::Rotate => return Ok(rotate(key, coded, u8::rotate_left)),
+        Coding::Escape => return stuffing::unescape(key, coded).ok_or_else(|| "an escape stands for no byte".into()),
+        Coding::Cobs => return stuffing::uncobs(coded).ok_or_else(|| "a block does not fit".into()),
         Coding::Hex => return unhex(coded).ok_or_else(|| "expected pairs of hex digits".into()),
     };
     let mut content = Vec::new();
@@ -49,6 +54,8 @@ pub(crate) fn encode(coding: Coding, key: &[u8], content: &[u8]) -> Vec<u8> {
         Coding::Base64Url => return URL_SAFE_NO_PAD.encode(content).into(),
         Coding::Xor => return xor(key, content),
         Coding::Rotate => return rotate(key, content, u8::rotate_right),
+        Coding::Escape => return stuffing::escape(key, content),
+        Coding::Cobs => return stuffing::cobs(content),
         Coding::Hex => return hex(content, false),
     };
     let mut coded = Vec::new();

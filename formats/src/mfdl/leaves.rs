@@ -3,7 +3,7 @@
 use super::structure::{Loader, Origin, Read, look_up};
 use super::xml::{Attribute, Place, Tag};
 use crate::codec::number::limits;
-use midfuzz_core::codec::Checksum;
+use midfuzz_core::codec::{Checksum, Mix};
 use midfuzz_core::field::Role;
 use midfuzz_core::format::{Derive, Element, Expr, Extent, Kind, Varint, Wire};
 use midfuzz_core::tree::Value;
@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 /// Leaves room in an `i128` for sums of values, and for values just out of range.
 const MAX_BITS: i128 = 120;
-const CRC_PARAMETERS: [&str; 5] = ["poly", "init", "reflect-in", "reflect-out", "xor-out"];
+const CRC_PARAMETERS: [&str; 3] = ["poly", "reflect-in", "reflect-out"];
 
 const SCHEMES: [(&str, Varint); 8] = [
     ("leb128", Varint::Leb128),
@@ -41,8 +41,12 @@ macro_rules! crc {
     }};
 }
 
+const fn rolling(init: u64, factor: u64, mix: Mix) -> Option<(Checksum, u32)> {
+    Some((Checksum::Rolling { init, factor, mix, xor_out: 0 }, 32))
+}
+
 /// Each with its usual width. Plain `crc` takes both from attributes.
-const ALGORITHMS: [(&str, Option<(Checksum, u32)>); 23] = [
+pub(crate) const ALGORITHMS: &[(&str, Option<(Checksum, u32)>)] = &[
     ("crc", None),
     ("crc-8", crc!(CRC_8_SMBUS)),
     ("crc-8/maxim-dow", crc!(CRC_8_MAXIM_DOW)),
@@ -61,6 +65,17 @@ const ALGORITHMS: [(&str, Option<(Checksum, u32)>); 23] = [
     ("sum", Some((Checksum::Sum { negate: false }, 8))),
     ("negated-sum", Some((Checksum::Sum { negate: true }, 8))),
     ("xor", Some((Checksum::Xor, 8))),
+    ("word-sum", Some((Checksum::WordSum { little: false, negate: false }, 16))),
+    ("word-sum-le", Some((Checksum::WordSum { little: true, negate: false }, 16))),
+    ("negated-word-sum", Some((Checksum::WordSum { little: false, negate: true }, 16))),
+    ("negated-word-sum-le", Some((Checksum::WordSum { little: true, negate: true }, 16))),
+    ("fletcher-16", Some((Checksum::Fletcher { modulus: 255 }, 16))),
+    ("fletcher-16/256", Some((Checksum::Fletcher { modulus: 256 }, 16))),
+    ("fletcher-32", Some((Checksum::Fletcher { modulus: 65535 }, 32))),
+    ("fnv-1", rolling(0x811c_9dc5, 0x0100_0193, Mix::Xor)),
+    ("fnv-1a", rolling(0x811c_9dc5, 0x0100_0193, Mix::XorFirst)),
+    ("djb2", rolling(5381, 33, Mix::Add)),
+    ("multiply-add", rolling(0, 1, Mix::Add)),
     ("adler-32", Some((Checksum::Adler32, 32))),
     ("sha-1", Some((Checksum::Sha1, 160))),
     ("sha-256", Some((Checksum::Sha256, 256))),
@@ -84,7 +99,8 @@ fn spelling(origin: &Origin) -> Read<Spelling> {
 /// A checksum's algorithm and width.
 fn algorithm(origin: &Origin) -> Read<(Checksum, u32)> {
     let tag = origin.tag();
-    let Some((algorithm, usual)) = tag.need("algorithm")?.one_of(&ALGORITHMS)? else {
+    let Some((mut algorithm, usual)) = tag.need("algorithm")?.one_of(ALGORITHMS)? else {
+        origin.refuse(&["factor"], "it goes with algorithm=\"multiply-add\"")?;
         let width = tag.need("bits")?.int(1..=64)? as u8;
         let read = |it: &Attribute| it.int(0..=(1 << width) - 1).map(|value| value as u64);
         let (init, xor_out) = (origin.read("init", read)?.unwrap_or(0), origin.read("xor-out", read)?.unwrap_or(0));
@@ -92,9 +108,20 @@ fn algorithm(origin: &Origin) -> Read<(Checksum, u32)> {
             (read(tag.need("poly")?)?, origin.flag("reflect-in")?, origin.flag("reflect-out")?);
         return Ok((Checksum::Crc { width, poly, init, reflect_in, reflect_out, xor_out }, width.into()));
     };
+    if let Checksum::Rolling { init, factor, xor_out, .. } = &mut algorithm {
+        for (name, value) in [("init", init), ("factor", factor), ("xor-out", xor_out)] {
+            *value = origin.read(name, |it| it.int(0..=u64::MAX.into()))?.map_or(*value, |given| given as u64);
+        }
+    } else {
+        origin.refuse(&["init", "xor-out"], "it goes with algorithm=\"crc\" or \"multiply-add\"")?;
+        origin.refuse(&["factor"], "it goes with algorithm=\"multiply-add\"")?;
+    }
     origin.refuse(&CRC_PARAMETERS, "it goes with algorithm=\"crc\"")?;
-    let widths =
-        if matches!(algorithm, Checksum::Sum { .. } | Checksum::Xor) { 1..=64 } else { usual.into()..=usual.into() };
+    let widths = match algorithm {
+        Checksum::Sum { .. } | Checksum::Xor | Checksum::Rolling { .. } | Checksum::WordSum { .. } => 1..=64,
+        Checksum::Crc { .. } => 1..=usual.into(),
+        _ => usual.into()..=usual.into(),
+    };
     Ok((algorithm, origin.read("bits", |it| it.int(widths))?.map_or(usual, |bits| bits as u32)))
 }
 

@@ -2,7 +2,7 @@
 
 mod aside;
 mod expr;
-mod leaves;
+pub(crate) mod leaves;
 mod markup;
 mod sizes;
 mod structure;

@@ -416,8 +416,9 @@ impl<'x> Loader<'x> {
         self.mark_up(&origin, &mut element)?;
         if let Some(given) = origin.get("edit") {
             origin.refuse(&["role"], "a field has either a `role` or an `edit`")?;
-            element.role = Some(given.one_of(&[("never", Role::Kept), ("values", Role::Rigid)])?);
-            if element.role == Some(Role::Rigid) && element.kind.group().is_none() {
+            element.role =
+                Some(given.one_of(&[("never", Role::Kept), ("values", Role::Rigid), ("bytes", Role::Guessed)])?);
+            if element.role != Some(Role::Kept) && element.kind.group().is_none() {
                 return Err(given.place.error("only a container has values in it", "put this on the struct around it"));
             }
         }
@@ -466,10 +467,10 @@ impl<'x> Loader<'x> {
             "optional" => Kind::Optional { group: self.group(tag), test: expr("test")? },
             "choice" => Kind::Choice { group: self.group(tag), on: expr("on")?, inline: origin.flag("inline")? },
             "transform" => {
-                let coding = tag.need("coding")?.one_of(&CODINGS)?;
-                let keyed = matches!(coding, Coding::Xor | Coding::Rotate);
+                let coding = tag.need("coding")?.one_of(CODINGS)?;
+                let keyed = matches!(coding, Coding::Xor | Coding::Rotate | Coding::Escape);
                 if !keyed {
-                    origin.refuse(&["key"], "it goes with the codings `xor` and `rotate`")?;
+                    origin.refuse(&["key"], "it goes with the codings `xor`, `rotate` and `escape`")?;
                 }
                 let key = keyed.then(|| tag.need("key")?.expr()).transpose()?;
                 Kind::Transform { group: self.group(tag), coding, key }

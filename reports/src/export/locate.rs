@@ -46,6 +46,10 @@ pub(super) fn locate(
     let recorded = recorded.ok_or_else(|| format!("the recorded {label} does not hold the bound value"))?;
     let mut arguments = vec![("binding", number.into()), ("label", label.as_str().into())];
     arguments.push(("recorded", Python::bytes(&recorded)));
+    if !binding.recode.is_empty() {
+        arguments
+            .push(("recode", binding.recode.iter().map(|step| step.name().into()).collect::<Vec<Python>>().into()));
+    }
     if let Some(Pattern(pattern)) = &binding.pattern {
         let python = SPELLINGS.iter().fold(pattern.as_str().to_owned(), |text, (from, to)| text.replace(from, to));
         arguments.push(("pattern", Python::bytes(python.as_bytes())));

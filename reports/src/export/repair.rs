@@ -127,6 +127,11 @@ impl Draft<'_> {
         self.layout.checks.iter().filter_map(|check| self.check(check)).collect()
     }
 
+    /// Of the checksum's value, in bytes.
+    fn size(&self, check: &Check) -> Option<usize> {
+        Some(self.modulus(check)?.ilog2().div_ceil(8) as usize)
+    }
+
     fn check(&self, check: &Check) -> Option<Python> {
         let named = |name: &str| Python::call("Digest", [("", name.into())]);
         let hex = |value: u64| Python::Literal(format!("{value:#X}"));
@@ -146,6 +151,23 @@ impl Draft<'_> {
                 "Sum",
                 [("modulus", Python::Literal(self.modulus(check)?.to_string())), ("negate", negate.into())],
             ),
+            Checksum::Rolling { init, factor, mix, xor_out } => Python::call(
+                "Rolling",
+                [
+                    ("modulus", Python::Literal(self.modulus(check)?.to_string())),
+                    ("init", hex(init)),
+                    ("factor", hex(factor)),
+                    ("mix", format!("{mix:?}").into()),
+                    ("xor_out", hex(xor_out)),
+                ],
+            ),
+            Checksum::WordSum { little, negate } => Python::call(
+                "WordSum",
+                [("size", self.size(check)?.into()), ("little", little.into()), ("negate", negate.into())],
+            ),
+            Checksum::Fletcher { modulus } => {
+                Python::call("Fletcher", [("size", self.size(check)?.into()), ("modulus", hex(modulus.into()))])
+            }
             Checksum::Internet => named("internet"),
             Checksum::Xor => named("xor"),
             Checksum::Adler32 => named("adler32"),

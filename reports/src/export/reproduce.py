@@ -9,6 +9,7 @@ play the finding; 3 the target could not be reached.
 from __future__ import annotations
 
 import argparse
+import base64
 import contextlib
 import functools
 import hashlib
@@ -124,6 +125,27 @@ def end_of(pattern: bytes, data: bytes, at: int) -> int:
     return match.end()
 
 
+def recoded(value: bytes, step: str) -> bytes:
+    """The value in the spelling that a step of a binding's `recode` names."""
+    number = int.from_bytes(value, "big")
+    if step == "from-hex":
+        return bytes.fromhex(value.decode().zfill(len(value) + len(value) % 2))
+    if step == "from-base64":
+        return base64.urlsafe_b64decode(value + b"==")
+    if step in ("u16", "u32", "u64"):
+        return Fixed(size=int(step[1:]) // 8, little=False, signed=False).write(int(value))
+    if step in ("decimal", "padded-decimal"):
+        return b"%0*d" % (1 if step == "decimal" else len(str(256 ** len(value) - 1)), number)
+    return {
+        "reverse": value[::-1],
+        "hex": value.hex().encode(),
+        "upper-hex": value.hex().upper().encode(),
+        "base64": base64.b64encode(value),
+        "base64url": base64.urlsafe_b64encode(value).rstrip(b"="),
+        "trim": value.lstrip(b"0") or b"0",
+    }[step]
+
+
 class Source(NamedTuple):
     """Where a reply holds a value that later messages must carry."""
 
@@ -135,16 +157,17 @@ class Source(NamedTuple):
     skip: Sequence[Fixed | Varint | Digits | Size | Until | Rest | Counted] = ()
     take: Sequence[Fixed | Varint | Digits | Size | Until | Rest | Counted] = (Rest(),)
     number: Fixed | Varint | Digits | None = None
+    recode: Sequence[str] = ()
 
     def find(self, reply: bytes) -> bytes | None:
         try:
             value = self.field(reply)
-            if self.pattern is None:
-                return value
-            match = list(re.finditer(self.pattern, value))[self.nth]
+            if self.pattern is not None:
+                match = list(re.finditer(self.pattern, value))[self.nth]
+                value = match[1] if match.re.groups and match[1] is not None else match[0]
+            return functools.reduce(recoded, self.recode, value)
         except (ValueError, LookupError, re.error):
             return None
-        return match[1] if match.re.groups and match[1] is not None else match[0]
 
     def field(self, reply: bytes) -> bytes:
         ends, numbers = [0], {}
@@ -195,6 +218,48 @@ class Sum(NamedTuple):
         return (-sum(data) if self.negate else sum(data)) % self.modulus
 
 
+class Rolling(NamedTuple):
+    modulus: int
+    init: int
+    factor: int
+    mix: str
+    xor_out: int
+
+    def of(self, data: bytes) -> int:
+        value = self.init
+        for byte in data:
+            value = (value ^ byte if self.mix == "XorFirst" else value) * self.factor % self.modulus
+            value = {"Add": value + byte, "Xor": value ^ byte}.get(self.mix, value)
+        return (value ^ self.xor_out) % self.modulus
+
+
+def words(data: bytes, size: int, little: bool) -> list[int]:
+    padded = (data[at : at + size].ljust(size, b"\0") for at in range(0, len(data), size))
+    return [int.from_bytes(word, "little" if little else "big") for word in padded]
+
+
+class WordSum(NamedTuple):
+    size: int
+    little: bool
+    negate: bool
+
+    def of(self, data: bytes) -> int:
+        total = sum(words(data, self.size, self.little))
+        return (-total if self.negate else total) % (1 << 8 * self.size)
+
+
+class Fletcher(NamedTuple):
+    size: int
+    modulus: int
+
+    def of(self, data: bytes) -> int:
+        low = high = 0
+        for word in words(data, self.size // 2, True):
+            low = (low + word) % self.modulus
+            high = (high + low) % self.modulus
+        return high << 4 * self.size | low
+
+
 class Digest(NamedTuple):
     name: str
 
@@ -215,7 +280,7 @@ class Digest(NamedTuple):
 
 
 class Check(NamedTuple):
-    algorithm: Crc | Sum | Digest
+    algorithm: Crc | Sum | Rolling | WordSum | Fletcher | Digest
     at: Span
     number: Fixed | Varint | Digits
     covers: Sequence[Span] = ()

@@ -36,7 +36,7 @@ fn sent_after(mut script: Script, value: &str, replies: &[u8]) -> String {
     };
     let last = script.conversation.steps.len() - 1;
     let (from_step, from) = (2..last).find_map(holder).unwrap();
-    script.bindings = vec![Binding { from_step, from, pattern: None, to: vec![holder(last).unwrap()] }];
+    script.bindings = vec![Binding { from_step, from, to: vec![holder(last).unwrap()], ..Binding::default() }];
     let code = format!(
         "*_, expect, send = PLAN.cases[0].steps
 print(*PLAN.limits, send.build({{0: expect.sources[0].find(bytes({replies:?}))}}).hex())"

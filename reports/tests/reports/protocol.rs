@@ -59,6 +59,7 @@ pub(crate) fn script(framing: Framing) -> Script {
     let mut script =
         Script::new(Conversation::frame(&recording(framing, &said), &Frames, None), Arc::new(Frames), None);
     let bind = |from: &str, to: &str| Binding {
+        recode: Vec::new(),
         from_step: 2,
         from: from.parse().unwrap(),
         pattern: None,

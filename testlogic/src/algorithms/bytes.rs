@@ -3,7 +3,8 @@
 use super::offer::{Builtin, Offer};
 use super::strings::{Literal, Text, is_printable};
 use midfuzz_core::algorithm::Site;
-use midfuzz_core::case::Blob;
+use midfuzz_core::case::{Blob, Change};
+use midfuzz_core::field::Role;
 
 pub(crate) const ALGORITHM: Builtin = Builtin {
     name: "bytes",
@@ -26,7 +27,28 @@ const HEAD: usize = 128;
 const TAIL: usize = 16;
 const BETWEEN: usize = 48;
 
+fn integer(form: usize) -> Vec<u8> {
+    let mut bytes = INTEGERS[form / 2].to_vec();
+    if form % 2 == 1 {
+        bytes.reverse();
+    }
+    bytes
+}
+
+/// Integers across the guessed bounds of a struct's fields.
+fn overlay(value: &[u8], offer: &mut Offer) -> Option<()> {
+    let places = value.len().min(HEAD);
+    offer.each(2 * INTEGERS.len() * places, |index| {
+        let (bytes, at) = (integer(index / places), index % places);
+        let after = value.get(at + bytes.len()..).filter(|_| bytes.len() > 1)?;
+        Some(Change::Raw(Blob::of([&value[..at], &bytes, after].concat())))
+    })
+}
+
 fn offer(site: &Site, offer: &mut Offer) -> Option<()> {
+    if site.node.field.role == Role::Guessed {
+        return overlay(&site.node.source.as_ref()?.bytes, offer);
+    }
     let text = Text::data(site.node).filter(|text| !text.shape.text)?;
     let (value, size) = (text.value, text.value.len());
     let places = size.min(HEAD + TAIL + BETWEEN);
@@ -41,13 +63,7 @@ fn offer(site: &Site, offer: &mut Offer) -> Option<()> {
     let mut everywhere = |forms: usize, make: &dyn Fn(usize, usize) -> Option<_>| {
         offer.each(forms * places, |index| make(index / places, offset(index % places)))
     };
-    let integer = |form: usize, at: usize| {
-        let mut bytes = INTEGERS[form / 2].to_vec();
-        if form % 2 == 1 {
-            bytes.reverse();
-        }
-        over(at, bytes)
-    };
+    let integer = |form: usize, at: usize| over(at, integer(form));
     everywhere(16, &integer)?;
     everywhere(2, &|form, at| over(at, vec![value[at].wrapping_add([1, 0xff][form])]))?;
     everywhere(3, &|form, at| text.put(at..at, Blob::repeated("A", [300, 1, 5000][form])))?;
