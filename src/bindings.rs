@@ -49,6 +49,14 @@ pub(crate) fn resolve(campaign: &Campaign, conversations: &[&Conversation]) -> R
     Ok(all)
 }
 
+/// Adds those that were found, but for the fields that are bound already.
+pub(crate) fn add(bindings: &mut Vec<Binding>, mut found: Vec<Binding>) {
+    for binding in &mut found {
+        binding.to.retain(|field| !bindings.iter().any(|known| known.to.contains(field)));
+    }
+    bindings.extend(found.into_iter().filter(|binding| !binding.to.is_empty()));
+}
+
 /// `MESSAGE.field` as its two parts. The message may be `*`.
 fn split(name: &str) -> (&str, Option<&str>) {
     name.split_once('.').map_or((name, None), |(message, field)| (message, Some(field)))

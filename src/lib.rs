@@ -8,6 +8,7 @@ mod capture;
 mod cli;
 mod commands;
 mod demo;
+mod drafting;
 mod failure;
 mod feedback;
 mod hooked;

@@ -9,7 +9,7 @@ use midfuzz_core::chart::Chart;
 use midfuzz_core::codec::Codec;
 use midfuzz_core::conversation::Conversation;
 use midfuzz_core::recording::Recording;
-use midfuzz_core::script::Script;
+use midfuzz_core::script::{Binding, Script};
 use midfuzz_formats::{Bundle, Format};
 use midfuzz_reports::{Inputs, StoreError};
 use midfuzz_statecharts::Statechart;
@@ -29,6 +29,8 @@ pub(crate) struct Setup {
     pub(crate) recordings: Vec<Recording>,
     /// One for each recording, once the baseline has run.
     pub(crate) baselines: Vec<Baseline>,
+    /// By conversation, the bindings that were found before its baseline.
+    pub(crate) found: BTreeMap<String, Vec<Binding>>,
 }
 
 /// A [`Setup`] as named texts.
@@ -41,7 +43,8 @@ pub(crate) struct Packed {
 impl Setup {
     /// Loads the format and the chart that the campaign names. A built-in format brings the chart of its name.
     pub(crate) fn load(campaign: Campaign) -> Result<Setup, Failure> {
-        let format = match Format::load(campaign.format.as_deref().unwrap_or("raw"), &campaign.folder) {
+        let given = campaign.format.as_deref().filter(|format| !format.eq_ignore_ascii_case(crate::drafting::INFER));
+let format = match Format::load(given.unwrap_or("raw"), &campaign.folder) {
             Ok(format) => format,
             Err(midfuzz_formats::LoadError::Source(error)) => return Err(error.into()),
             Err(other) => {
@@ -63,19 +66,29 @@ impl Setup {
             },
         };
         let (format, chart) = (Arc::new(format), chart.map(Arc::new));
-        let mut setup = Setup { campaign, format, hooks: None, chart, recordings: Vec::new(), baselines: Vec::new() };
+        let mut setup = Setup { campaign, format, hooks: None, chart, recordings: Vec::new(), baselines: Vec::new(), found: BTreeMap::new() };
         setup.hooks = setup.campaign.uses_hooks().then(|| Hooked::load(&setup)).transpose()?;
         let is_alone = setup.campaign.style() == crate::campaign::Style::Hooked;
         let mut messages = if is_alone { Vec::new() } else { setup.format.messages() };
         if let Some(hooks) = setup.hooks.as_ref().filter(|_| is_alone || !messages.is_empty()) {
             messages.extend_from_slice(&hooks.messages);
         }
-        if let Some(chart) = setup.chart.take() {
+        if let Some(chart) = setup.chart.take_if(|_| !crate::drafting::is_wanted(&setup.campaign)) {
             let chart = Arc::unwrap_or_clone(chart).fitted(&messages)?;
             warn(chart.notes());
             setup.chart = Some(Arc::new(chart));
         }
         Ok(setup)
+    }
+
+    /// Takes the format that was found. One that is built in brings the chart of its name.
+    pub(crate) fn use_format(&mut self, format: Format, builtin: Option<&str>) -> Result<(), Failure> {
+        let builtin = builtin.filter(|_| self.campaign.statechart.is_none()).and_then(Statechart::builtin);
+        let chart = self.chart.take().map(Arc::unwrap_or_clone).or(builtin);
+        let chart = chart.map(|chart| chart.fitted(&format.messages())).transpose()?;
+        chart.iter().for_each(|chart| warn(chart.notes()));
+        (self.format, self.chart) = (Arc::new(format), chart.map(Arc::new));
+        Ok(())
     }
 
     pub(crate) fn format_name(&self) -> &str {
@@ -160,7 +173,7 @@ impl Setup {
         while baselines.len() < recordings.len() && documents.contains_key(&added_baseline(baselines.len())) {
             baselines.push(read(&documents, &added_baseline(baselines.len()))?);
         }
-        let mut setup = Setup { campaign, format: Arc::new(format), hooks: None, chart, recordings, baselines };
+        let mut setup = Setup { campaign, format: Arc::new(format), hooks: None, chart, recordings, baselines, found: BTreeMap::new() };
         if documents.contains_key("hooks") {
             setup.hooks = Some(Hooked::new(read(&documents, "hooks")?, &setup).map_err(|why| damaged("hooks", why))?);
         }

@@ -67,7 +67,7 @@ pub(crate) fn keep_carried(campaign: &Campaign, recordings: &mut Vec<Recording>)
 }
 
 /// The file itself, or those in the folder that are not hidden, by name.
-fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+pub(crate) fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     if !std::fs::metadata(path)?.is_dir() {
         return Ok(vec![path.to_owned()]);
     }

@@ -290,6 +290,7 @@ pub enum Coding {
     Base64,
     Base64Url,
     Hex,
+    UpperHex,
     /// With a key that repeats.
     Xor,
     /// Decoding turns each byte left, by as many bits as the first byte of a key says.

@@ -324,7 +324,7 @@ fn an_inserted_message_waits_for_rest_and_its_replies_stand_for_no_step() {
 fn a_reply_to_a_repeated_message_renews_its_binding() {
     let mut script = script();
     let rest = || "rest".parse::<Path>().unwrap();
-    script.bindings.push(Binding { from_step: 2, from: rest(), pattern: None, to: vec![(3, rest())] });
+    script.bindings.push(Binding { from_step: 2, from: rest(), to: vec![(3, rest())], ..Binding::default() });
     let edits = [Insert::step("LOGIN".into(), 1).after(2), Insert::step("GET".into(), 3).after(2)];
     let mut exchange = Exchange::new(&script, &edits, Drive::Replay, false);
     on(&mut exchange, says(Side::Server, "OK first\n"));

@@ -6,6 +6,7 @@ mod codec;
 mod draft;
 pub mod hooks;
 mod import;
+pub mod infer;
 mod mfdl;
 pub mod show;
 mod tag;

@@ -5,24 +5,29 @@ mod adopt;
 mod compare;
 mod explain;
 mod record;
+mod witness;
 
 pub(crate) use adopt::adopt;
 pub(crate) use explain::check_fit;
 pub(crate) use record::record;
+pub(crate) use witness::{Drafted, infer};
 
 use crate::rig::{Halt, Part, Played, Purpose, Result, Rig, Turn, client_of};
 use crate::setup::Setup;
 use compare::Steadiness;
 use midfuzz_core::codec::Framing;
-use midfuzz_core::conversation::Action;
+use midfuzz_core::conversation::{Action, Conversation};
 use midfuzz_core::exchange::Shortfall;
-use midfuzz_core::recording::Recording;
+use midfuzz_core::recording::{Recording, Traffic};
 use midfuzz_core::script::{Binding, Drive, Expected, Script};
+use midfuzz_formats::infer::{find_bindings, find_computed};
 use midfuzz_targets::Exit;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 const LIVE_REPEATS: usize = 2;
+/// So many more runs tell spellings apart that agree for most values, such as digits with and without padding.
+const REPEATS_FOR_BINDINGS: usize = 3;
 const REPLAYS: usize = 3;
 /// A timeout is only the backstop, so it is generous: this many times the longest wait seen, and at least the floor.
 const MARGIN: u32 = 10;
@@ -107,6 +112,12 @@ impl Timing {
         self.gap = self.gap.max(gaps.max().map(Duration::from_micros));
     }
 
+    /// A client that never ends is waited for in full only once.
+    fn patience(&self, first: &Recording) -> Option<Duration> {
+        let stays = first.events.iter().all(|event| !matches!(event.what, Traffic::Close | Traffic::Reset));
+        self.gap.filter(|_| stays).map(|gap| (gap * MARGIN).max(TIMEOUT_FLOOR))
+    }
+
     fn note(&mut self, played: &Played) {
         self.wait = self.wait.max(played.study.longest_wait);
         self.reply = self.reply.max(played.study.longest_reply);
@@ -126,6 +137,11 @@ impl Timing {
 struct Study<'a> {
     rig: &'a mut Rig,
     setup: &'a Setup,
+    recording: &'a Recording,
+    /// Its later runs.
+    runs: Vec<Conversation>,
+    /// The bindings that it was given. Those of `script` are these, and the ones that were found.
+    given: Vec<Binding>,
     script: Script,
     steadiness: Steadiness,
     timing: Timing,
@@ -135,12 +151,14 @@ struct Study<'a> {
 
 /// `bindings` are those of the campaign, resolved for this recording.
 pub(crate) fn study(rig: &mut Rig, setup: &Setup, recording: &Recording, bindings: Vec<Binding>) -> Result<Baseline> {
-    let script = Script { bindings, ..setup.script(recording) };
+    let script = Script { bindings: bindings.clone(), ..setup.script(recording) };
     let steadiness = Steadiness::new(&script.conversation);
     let brief = rig.style.starts_for_each_case();
-    let mut study = Study { rig, setup, script, steadiness, timing: Timing::default(), restarts: brief, refusal: None };
+    let mut study = Study { rig, setup, recording, runs: Vec::new(), given: bindings, script, steadiness, timing: Timing::default(), restarts: brief, refusal: None };
     study.timing.note_gaps(recording);
+    study.find_bindings();
     study.repeat_live()?;
+    study.find_bindings();
     let (drive, reason) = study.choose_drive()?;
     let Study { rig, script, timing, restarts, refusal, .. } = study;
     let rest = match script.conversation.steps.first().map(|step| &step.action) {
@@ -194,16 +212,36 @@ impl Study<'_> {
             return Ok(true);
         }
         if self.restarts { self.rig.fresh() } else { self.rig.ready() }?;
-        // A client that never ends is waited for in full only once.
-        let stays = self.script.conversation.steps.iter().all(|step| !matches!(step.action, Action::Close));
-        let patience = self.timing.gap.filter(|_| stays).map(|gap| (gap * MARGIN).max(TIMEOUT_FLOOR));
+        let patience = self.timing.patience(self.recording);
         let (recording, played) = match client {
             Some(client) => record::once(self.rig, self.setup, client, patience)?,
             None => adopt(self.rig, &self.script)?,
         };
         self.timing.note(&played);
         self.timing.note_gaps(&recording);
-        Ok(self.steadiness.compare(&self.script.conversation, &self.setup.script(&recording).conversation))
+        self.runs.push(self.setup.script(&recording).conversation);
+        Ok(self.steadiness.compare(&self.script.conversation, &self.runs[self.runs.len() - 1]))
+    }
+
+    /// From the runs so far. With no client, later runs only repeat what is bound, so they show nothing.
+    fn find_bindings(&mut self) {
+        let has_client = client_of(&self.setup.campaign, &self.recording.name).is_some();
+        let runs: Vec<&Conversation> = self.runs.iter().filter(|_| has_client).collect();
+        self.script.bindings.clone_from(&self.given);
+        if self.setup.campaign.drive != Some(Drive::Live) {
+            crate::bindings::add(&mut self.script.bindings, find_bindings(&self.script.conversation, &runs));
+        }
+    }
+
+    /// What the client works out anew in each run, if anything.
+    fn computed(&self) -> Option<String> {
+        let (conversation, runs) = (&self.script.conversation, self.runs.iter().collect::<Vec<_>>());
+        let fields = find_computed(conversation, &runs, &self.script.bindings).into_iter();
+        let labels = fields.filter_map(|(step, path)| Some(path.label(&conversation.said(step)?.message.name)));
+        let labels: Vec<String> = labels.take(3).collect();
+        (!labels.is_empty()).then(|| {
+            format!("the client computes {}, which differs in each run and repeats nothing that the target sent", labels.join(", "))
+        })
     }
 
     fn choose_drive(&mut self) -> Result<(Drive, String)> {
@@ -221,11 +259,23 @@ impl Study<'_> {
         }
         let forced = campaign.drive == Some(Drive::Replay) || !has_client;
         let mut mismatch = self.replay(!forced)?;
-        if mismatch.is_some() && has_client {
+        let is_recoded = self.script.bindings[self.given.len()..].iter().any(|binding| !binding.recode.is_empty());
+        if (mismatch.is_some() || is_recoded) && has_client {
             // A reply that holds the time looks steady until the next second comes.
-            self.record_again()?;
+            for _ in 0..if is_recoded { REPEATS_FOR_BINDINGS } else { 1 } {
+                self.record_again()?;
+            }
             self.script.expected = self.steadiness.expected();
+            self.find_bindings();
             mismatch = self.replay(!forced)?;
+        }
+        if mismatch.is_some() && self.script.bindings.len() > self.given.len() {
+            let found = std::mem::replace(&mut self.script.bindings, self.given.clone());
+            if self.replay(!forced)?.is_none() {
+                mismatch = None;
+            } else {
+                self.script.bindings = found;
+            }
         }
         match mismatch {
             None if campaign.drive.is_some() => Ok((Drive::Replay, "as asked".into())),
@@ -235,6 +285,7 @@ impl Study<'_> {
             Some((why, _)) => {
                 self.confirm_live()?;
                 let advice = "if the client only repeats a value that the target gave it, a binding allows replay";
+                let advice = self.computed().unwrap_or(advice.into());
                 Ok((Drive::Live, format!("when the recording is replayed, {why}; {advice}")))
             }
         }

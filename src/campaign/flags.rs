@@ -55,7 +55,7 @@ pub(crate) struct Flags {
     /// Which side the target is [default: client with --server, else server]
     #[arg(long, value_name = "server|client", help_heading = TARGET)]
     pub(crate) role: Option<String>,
-    /// The format of the messages; `midfuzz format list` names the built-in ones
+    /// The format of the messages; `midfuzz format list` names the built-in ones, and `infer` uses none of them [default: recognised, or else inferred]
     #[arg(long, value_name = "NAME|FILE[#ROOT]", help_heading = CONVERSATIONS)]
     pub(crate) format: Option<String>,
     /// Use the program's hooks; FILE is a format for them, or a program or library that has them [default: if it has any]

@@ -27,7 +27,7 @@ pub(crate) use hooks::HookMode;
 pub(crate) use places::Places;
 pub(crate) use style::Style;
 pub(crate) use tls::{Pair, TlsVersion};
-pub(crate) use write::compose;
+pub(crate) use write::{Found, compose};
 
 use crate::failure::Failure;
 use crate::feedback::Feedback;
@@ -176,6 +176,8 @@ pub(crate) struct Limits {
 #[derive(Clone, Debug, Default)]
 struct Written {
     source: Option<Source>,
+    /// The file with the flags laid over it, each path as from the campaign's folder.
+    settings: Option<Setting>,
     /// For each key, the place of its value or of each item in it.
     origins: BTreeMap<String, Vec<Origin>>,
 }
@@ -278,9 +280,15 @@ impl Campaign {
             Some(source) => yaml::parse(&source.text).map_err(located)?,
             None => Setting::empty(),
         };
+        let folder = match settings.entries().unwrap_or_default().iter().find(|entry| entry.key == "folder") {
+            Some(entry) => folder_at(&folder.join(entry.setting.text().map_err(located)?))?,
+            None => folder,
+        };
+        let mut whole = settings.clone();
+        whole.overlay(write::rebased(flags.clone(), current, &folder));
         settings.overlay(flags);
         let mut campaign = read::campaign(&settings, folder, current).map_err(located)?;
-        campaign.written.source = source;
+        (campaign.written.source, campaign.written.settings) = (source, Some(whole));
         campaign.settle_paths();
         campaign.settle_hooks()?;
         campaign.check()?;

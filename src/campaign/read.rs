@@ -14,7 +14,7 @@ use std::path::{Component, Path, PathBuf};
 
 #[rustfmt::skip]
 pub(super) const KEYS: &[&str] = &[
-    "target", "env", "files", "connect", "tls", "writable", "allow_remote", "client", "clients", "recording",
+    "target", "folder", "env", "files", "connect", "tls", "writable", "allow_remote", "client", "clients", "recording",
     "samples", "captures", "capture_port", "server", "listen", "share", "feedback",
     "hooks", "hook_mode", "role", "format", "statechart", "drive",
     "bindings", "tests", "dictionary", "dictionary_files", "destructive", "pack", "skip_known_faults", "fail_on",

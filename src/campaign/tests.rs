@@ -249,7 +249,7 @@ fn what_is_composed_from_flags_loads_back_equal() {
     let folder = tempfile::tempdir().unwrap();
     let line = r#"--target "d -H 'a: b' '#' {port}" --client "'c\d' {port}" --client "{dir}/é '
 ' {port}" --format own.xml#R --writable w --state null --algorithm a,b --no-skip --health no --time 30 --out o"#;
-    let (file, text) = compose(&flags(&format!("{}/c.yaml {line}", folder.path().display()))).unwrap();
+    let (file, text) = compose(&flags(&format!("{}/c.yaml {line}", folder.path().display())), &[]).unwrap();
     assert_eq!(file, folder.path().join("c.yaml"));
     let direct = Campaign { folder: folder_of(&file).unwrap(), ..Campaign::resolve(&flags(line)).unwrap() };
     assert_eq!(stored(&load_in(folder.path(), text, "").unwrap()), stored(&direct));
@@ -257,7 +257,7 @@ fn what_is_composed_from_flags_loads_back_equal() {
 
 #[test]
 fn the_template_shows_every_key_with_an_example_that_reads() {
-    let (_, template) = compose(&Flags::default()).unwrap();
+    let (_, template) = compose(&Flags::default(), &[]).unwrap();
     let examples = template.split("\n\n").skip(1).flat_map(|section| section.lines().skip(1));
     let settings = yaml::parse(&examples.map(|line| format!("{}\n", &line[2..])).collect::<String>()).unwrap();
     let shown: std::collections::BTreeSet<&str> = settings.entries().unwrap().iter().map(|entry| &*entry.key).collect();

@@ -1,7 +1,7 @@
 //! Writing a campaign file: the flags that were given, and every other key as a comment to start from.
 
 use super::setting::{Entry, Setting, Value};
-use super::{Campaign, Flags, current_folder, folder_of};
+use super::{Binding, Campaign, Flags, current_folder, folder_of};
 use crate::failure::Failure;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +15,7 @@ const HEAD: &str = "\
 const SECTIONS: &[(&str, &str, &str)] = &[
     ("target", "The program under test. {port} is a port picked for it. Leave it out to attach to one that runs.",
         " mosquitto -p {port}"),
+    ("folder", "Where commands run and paths start, if not in this file's folder.", " ."),
     ("env", "Variables for the target.", "\n  LOG_LEVEL: debug"),
     ("files", "Written into {dir} at each start.", "\n  daemon.conf: |\n    listener {port} 127.0.0.1"),
     ("connect", "Where the target listens: tcp://, udp://, tls://, unix:// or serial://.", " tcp://127.0.0.1:{port}"),
@@ -32,7 +33,7 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("listen", "For clients that midfuzz cannot launch: stand here as a proxy. A port alone is on loopback.", " 1883"),
     ("share", "With listen: change this share of the messages that pass.", " 10%"),
     ("role", "Which side the target is: server or client.", " server"),
-    ("format", "A name from `midfuzz format list`, or an MFDL file.", " mqtt"),
+    ("format", "A name from `midfuzz format list`, or an MFDL file. With none, one is recognised or inferred.", " mqtt"),
     ("hooks", "Use the program's hooks: on, off, or a format for them and the libraries that have them.", " on"),
     ("hook_mode", "With hooks and no client: auto, restart, fork or persistent.", " auto"),
     ("statechart", "A built-in name, a file, or none.", " none"),
@@ -64,10 +65,45 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("rate", "At most this many cases a second.", " 20"),
 ];
 
+/// A key whose value midfuzz worked out, and how sure that is.
+pub(crate) struct Found {
+    key: &'static str,
+    /// What follows the colon.
+    spelled: String,
+    about: String,
+}
+
+impl Found {
+    pub(crate) fn text(key: &'static str, value: &str, about: &str) -> Found {
+        Found { key, spelled: format!(" {}", scalar(value)), about: about.into() }
+    }
+
+    pub(crate) fn bindings(bindings: &[Binding], about: &str) -> Found {
+        let item = |Binding { from, pattern, recode, to }: &Binding| {
+            let pattern = pattern.clone().map(|it| format!("\n    pattern: {}", scalar(&String::from(it))));
+            let steps: Vec<&str> = recode.iter().map(|step| step.name()).collect();
+            let steps = (!steps.is_empty()).then(|| format!("\n    recode: [{}]", steps.join(", ")));
+            let to: String = to.iter().map(|field| format!("\n      - {}", scalar(field))).collect();
+            format!("\n  - from: {}{}{}\n    to:{to}", scalar(from), pattern.unwrap_or_default(), steps.unwrap_or_default())
+        };
+        Found { key: "bindings", spelled: bindings.iter().map(item).collect(), about: about.into() }
+    }
+}
+
+impl Campaign {
+    /// The campaign as a file for another folder, where it starts a run of its own.
+    pub(crate) fn compose_elsewhere(&self, found: &[Found]) -> String {
+        let given = self.written.settings.as_ref().and_then(|it| it.entries().ok()).unwrap_or_default();
+        let given: Vec<Entry> = given.iter().filter(|entry| entry.key != "out").cloned().collect();
+        let folder = Found::text("folder", &self.folder.display().to_string(), "Where this run started.");
+        sections(&given, &found.iter().chain([&folder]).collect::<Vec<_>>())
+    }
+}
+
 /// The file to write (`campaign.yaml` unless the flags name one) and its text. With flags that describe a target or a
 /// conversation, they must make a whole campaign; with none, the text is a template.
-pub(crate) fn compose(flags: &Flags) -> Result<(PathBuf, String), Failure> {
-    let (file, mut given) = flags.settings();
+pub(crate) fn compose(flags: &Flags, found: &[Found]) -> Result<(PathBuf, String), Failure> {
+    let (file, given) = flags.settings();
     let file = file.unwrap_or_else(|| "campaign.yaml".into());
     let (folder, current) = (folder_of(&file)?, current_folder()?);
     let has = |key: &str| given.entries().is_ok_and(|entries| entries.iter().any(|entry| entry.key == key));
@@ -80,19 +116,32 @@ pub(crate) fn compose(flags: &Flags) -> Result<(PathBuf, String), Failure> {
         let campaign = campaign.map_err(|problem| problem.into_failure(None))?;
         campaign.check_remote(&campaign.allow_remote)?;
     }
-    let Value::Map(entries) = &mut given.value else { unreachable!("flags are a map") };
-    if folder != current {
-        entries.iter_mut().for_each(|entry| rebase(entry, &current, &folder));
-    }
+    let given = rebased(given, &current, &folder);
+    Ok((file, sections(given.entries().unwrap_or_default(), &found.iter().collect::<Vec<_>>())))
+}
+
+fn sections(entries: &[Entry], found: &[&Found]) -> String {
     let mut text = HEAD.to_owned();
     for (key, about, example) in SECTIONS {
         text += &format!("\n# {about}\n");
+        if let Some(Found { spelled, about, .. }) = found.iter().find(|found| found.key == *key) {
+            text += &format!("# {about}\n{key}:{spelled}\n");
+            continue;
+        }
         match entries.iter().find(|entry| entry.key == *key) {
             Some(entry) => text += &format!("{key}:{}\n", spell(&entry.setting, 1)),
             None => text.extend(format!("{key}:{example}").lines().map(|line| format!("# {line}\n"))),
         }
     }
-    Ok((file, text))
+    text
+}
+
+/// The flags, with their paths as from another folder.
+pub(super) fn rebased(mut flags: Setting, from: &Path, to: &Path) -> Setting {
+    if let (Value::Map(entries), true) = (&mut flags.value, from != to) {
+        entries.iter_mut().for_each(|entry| rebase(entry, from, to));
+    }
+    flags
 }
 
 /// Makes a path that was typed in one folder mean the same in another.

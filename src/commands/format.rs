@@ -1,6 +1,7 @@
 //! `midfuzz format`: the built-in formats, the MFDL of any format, imported or not, and MFDL's schema.
 
 mod generate;
+mod infer;
 
 use crate::failure::{Failure, warn};
 use midfuzz_core::text::inert;
@@ -32,6 +33,8 @@ enum Action {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
+    /// Draft MFDL from captures, samples or recordings
+    Infer(infer::Args),
     /// Make valid messages of a format
     Generate(generate::Args),
     /// Print the XML Schema of MFDL, for editors
@@ -45,6 +48,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
         Action::Show { name } | Action::Import { file: name, output: None } => print(&source(&name)?)?,
         Action::Import { file, output: Some(output) } => std::fs::write(&output, source(&file)?)
             .map_err(|error| Failure::Start(format!("cannot write {}: {error}", output.display())))?,
+        Action::Infer(args) => infer::run(args)?,
         Action::Generate(args) => generate::run(args)?,
         Action::Schema => print(SCHEMA)?,
     }

@@ -40,6 +40,7 @@ pub(crate) fn run(Args { flags }: Args) -> Result<ExitCode, Failure> {
         let warnings = crate::run::record(&mut setup, &crew)?;
         warnings.iter().for_each(|warning| crate::run::say(&format!("warning: {warning}")));
         midfuzz_reports::write_recordings(&dir, &setup.recordings)?;
+        crate::drafting::keep(&setup, &dir)?;
         setup.recordings.into_iter().map(|recording| recording.name).collect()
     };
     if flags.json {

@@ -6,6 +6,7 @@ use crate::run::{self, trust};
 use crate::setup::Setup;
 use midfuzz_reports::Store;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -48,7 +49,14 @@ fn with_campaign(stored: Setup, mut given: Campaign) -> Result<Setup, Failure> {
         ));
     }
     given.seed = given.seed.or(stored.campaign.seed);
-    Ok(Setup { recordings: stored.recordings, baselines: stored.baselines, ..Setup::load(given)? })
+    let mut setup = Setup { recordings: stored.recordings, baselines: stored.baselines, ..Setup::load(given)? };
+    if crate::drafting::is_wanted(&setup.campaign) {
+        setup.use_format(Arc::unwrap_or_clone(stored.format), None)?;
+        if setup.campaign.statechart.is_none() {
+            setup.chart = stored.chart;
+        }
+    }
+    Ok(setup)
 }
 
 /// The stored campaign, with any new target, bounds and number of workers.

@@ -15,6 +15,7 @@ use midfuzz_core::exchange::{Command, Ending, Event, Exchange, MAX_DELAY, Wait};
 use midfuzz_core::finding::Symptom;
 use midfuzz_core::recording::{Captured, Traffic};
 use midfuzz_core::script::{Drive, Script};
+use midfuzz_formats::infer::Meddler;
 use midfuzz_targets::{Activity, Exit};
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
@@ -92,6 +93,7 @@ struct Lull {
 }
 
 struct Play<'a> {
+    meddler: Option<&'a mut dyn Meddler>,
     turn: Turn<'a>,
     exchange: Exchange<'a>,
     cast: Option<Cast<'a>>,
@@ -159,6 +161,11 @@ fn time_for(edit: &Edit, pace: &Pace) -> Duration {
 impl Rig {
     /// Plays one conversation on the target that is up, and hangs up.
     pub(crate) fn play(&mut self, turn: Turn) -> Result<Played> {
+        self.play_through(turn, None)
+    }
+
+    /// The same, with `meddler` between the exchange and the target's channels.
+    pub(crate) fn play_through<'a>(&mut self, turn: Turn<'a>, meddler: Option<&'a mut dyn Meddler>) -> Result<Played> {
         let is_first = !std::mem::replace(&mut self.target.used, true);
         if self.style == Style::Reader {
             return self.feed(turn);
@@ -168,6 +175,7 @@ impl Rig {
         let (drive, relays) = (if turn.client.is_some() { Drive::Live } else { Drive::Replay }, self.relays.clone());
         let spare = self.campaign.target.is_none() && !self.campaign.destructive;
         let mut play = Play {
+ meddler,
             turn,
             exchange: Exchange::with_relays(turn.script, turn.edits, drive, spare, &relays),
             cast: turn.client.map(Cast::new).filter(Cast::has_more),
@@ -290,8 +298,13 @@ impl Rig {
     /// Runs the exchange's commands. True if there were any.
     fn obey(&mut self, play: &mut Play) -> Result<bool> {
         let mut any = false;
-        while let Some(command) = play.exchange.next_command() {
+        while let Some(mut command) = play.exchange.next_command() {
             any = true;
+            if let (Command::Write { to, bytes, .. }, Some(meddler)) = (&mut command, &mut play.meddler)
+                && *to == play.turn.script.conversation.target
+            {
+                *bytes = meddler.sending(bytes).into();
+            }
             if let Command::Connect { channel, to, endpoint } = command {
                 if let Some(port) = play.exchange.announced_port(endpoint) {
                     self.connect_announced(channel, to, port)?;
@@ -339,6 +352,11 @@ impl Rig {
             Notice::Event(event) => {
                 play.heard |= matches!(event, Event::Received { from, .. } if from == target);
                 play.refused |= matches!(event, Event::Refused { by, .. } if by == target);
+                if let (Event::Received { channel, from, bytes }, Some(meddler)) = (&event, &mut play.meddler)
+                    && *from == target
+                {
+                    meddler.heard(*channel, bytes);
+                }
                 if studying {
                     play.keep(&event);
                 }

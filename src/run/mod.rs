@@ -92,7 +92,9 @@ fn create(setup: &Setup, notes: Vec<String>, dir: &Path) -> Result<(Store, RunIn
         notes,
         ..describe(setup)
     };
-    Ok((Store::create(dir, &info, &setup.inputs())?, info))
+    let store = Store::create(dir, &info, &setup.inputs())?;
+    crate::drafting::keep(setup, dir)?;
+    Ok((store, info))
 }
 
 /// Goes on with the run in `store`. `setup` is the stored one, with the campaign as it is given now.
@@ -130,7 +132,7 @@ fn jobs(campaign: &Campaign) -> usize {
 fn describe(setup: &Setup) -> RunInfo {
     let campaign = &setup.campaign;
     let live = setup.baselines.iter().find(|baseline| baseline.drive == Drive::Live);
-    let chart_name = campaign.statechart.as_deref().or(campaign.format.as_deref());
+    let chart_name = campaign.statechart.as_deref().or(Some(setup.format.name()));
     let telling = live.or(setup.baselines.first());
     RunInfo {
         version: env!("CARGO_PKG_VERSION").into(),

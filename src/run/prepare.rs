@@ -2,36 +2,63 @@
 
 use super::progress::say;
 use crate::baseline::check_fit;
+use crate::drafting;
 use crate::failure::Failure;
 use crate::setup::{Setup, conversations};
 use crate::worker::{Crew, Reply, Request, out_of_turn};
 use midfuzz_core::conversation::Conversation;
-use midfuzz_core::script::Drive;
+use midfuzz_core::script::{Binding, Drive};
+use midfuzz_formats::infer::find_bindings;
 
 /// Says what the host's limits cost, and gives it back as notes for the run.
 pub(crate) fn warn(setup: &Setup, crew: &Crew) -> Vec<String> {
     let mut notes = crew.warnings.clone();
-    if setup.campaign.format.is_none() && setup.campaign.style() != crate::campaign::Style::Hooked {
+    let is_raw = setup.campaign.format.is_none() && !drafting::is_wanted(&setup.campaign);
+    if is_raw && setup.campaign.style() != crate::campaign::Style::Hooked {
         notes.push("no format is given, so messages are mutated as raw bytes; see `midfuzz format list`".into());
     }
     notes.iter().for_each(|note| say(&format!("warning: {note}")));
     notes
 }
 
-/// Takes the campaign's recordings, or else makes them from its clients, samples and captures. Gives warnings.
+/// Takes the campaign's recordings, or else makes them from its clients, samples and captures, and finds the format
+/// if none is given. Gives warnings.
 pub(crate) fn record(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Failure> {
+    gather(setup, crew, &mut Vec::new())
+}
+
+/// Adds to `notes` what it has shown.
+fn gather(setup: &mut Setup, crew: &Crew, notes: &mut Vec<String>) -> Result<Vec<String>, Failure> {
+    let mut draft = |setup: &mut Setup| {
+        notes.extend(drafting::draft(setup, crew)?.into_iter().inspect(|note| say(&format!("note: {note}"))));
+        Ok::<_, Failure>(())
+    };
+    let is_drafted = drafting::is_wanted(&setup.campaign);
     let recorded = |request| match crew.ask(0, &request)? {
         Reply::Recorded(recordings) => Ok(recordings),
         _ => Err(out_of_turn()),
     };
-    if let Some(dir) = &setup.campaign.recording {
+    if let Some(dir) = &setup.campaign.recording.clone() {
         setup.recordings = midfuzz_reports::read_recordings(dir)?;
         let side = setup.campaign.side();
         let Some(other) = setup.recordings.iter().find(|recording| recording.target != side) else {
-            return Ok(crate::sources::keep_carried(&setup.campaign, &mut setup.recordings)?.into_iter().collect());
+            let warning = crate::sources::keep_carried(&setup.campaign, &mut setup.recordings)?;
+            if is_drafted {
+                draft(setup)?;
+            }
+            setup.found.extend(drafting::stored_bindings(dir, &setup.format)?);
+            return Ok(warning.into_iter().collect());
         };
         let message = format!("`{}` was recorded to test a {}, and the target is a {side}", other.name, other.target);
         return Err(setup.campaign.fault("recording", 0, message, format!("give `--role {}`", other.target)));
+    }
+    let mut of_clients = None;
+    if is_drafted {
+        let (from_files, own) = (crate::sources::load(setup)?.0, recorded(Request::Record)?);
+        setup.recordings = [own.clone(), from_files].concat();
+        draft(setup)?;
+        // A format that names ports must be in the middle to record all of a conversation.
+        of_clients = Some(own).filter(|_| !setup.format.announces_ports());
     }
     let (from_files, mut warnings) = crate::sources::load(setup)?;
     setup.recordings = from_files;
@@ -40,12 +67,15 @@ pub(crate) fn record(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fail
         check_fit(setup, &given)?;
         // A binding may be meant for a client's conversation alone, so one that fits none of these is no error yet.
         let bindings = crate::bindings::resolve(&setup.campaign, &conversations(&given));
-        setup.recordings =
-            recorded(Request::Adopt(setup.pack(), bindings.unwrap_or_else(|_| vec![Vec::new(); given.len()])))?;
+        let mut bindings = bindings.unwrap_or_else(|_| vec![Vec::new(); given.len()]);
+        for (bindings, script) in bindings.iter_mut().zip(&given) {
+            crate::bindings::add(bindings, find_bindings(&script.conversation, &[]));
+        }
+        setup.recordings = recorded(Request::Adopt(setup.pack(), bindings))?;
         let departures = given.iter().zip(setup.scripts());
         warnings.extend(few(departures.filter_map(|(given, now)| departure(&given.conversation, &now.conversation))));
     }
-    setup.recordings.splice(..0, recorded(Request::Record)?);
+    setup.recordings.splice(..0, of_clients.map_or_else(|| recorded(Request::Record), Ok)?);
     Ok(warnings)
 }
 
@@ -72,9 +102,20 @@ fn departure(given: &Conversation, now: &Conversation) -> Option<String> {
     Some(format!("in `{name}` the target answers {now} where the capture has {then}"))
 }
 
+fn describe(conversation: &Conversation, binding: &Binding) -> String {
+    let label = |step, path: &midfuzz_core::path::Path| path.label(conversation.said(step).map_or("", |said| &said.message.name));
+    let mut to: Vec<String> = binding.to.iter().map(|(step, path)| label(*step, path)).collect();
+    to.dedup();
+    to.truncate(4);
+    let steps: Vec<&str> = binding.recode.iter().map(|step| step.name()).collect();
+    let steps = if steps.is_empty() { String::new() } else { format!(" ({})", steps.join(", ")) };
+    format!("found a binding in `{}`: {} comes back in {}{steps}", conversation.name, label(binding.from_step, &binding.from), to.join(", "))
+}
+
 /// Fills in the recordings and their baselines. Gives notes for the run, which have been shown.
 pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Failure> {
-    let mut notes = record(setup, crew)?;
+    let mut shown = Vec::new();
+    let mut notes = gather(setup, crew, &mut shown)?;
     let scripts = setup.scripts();
     notes.extend(few(check_fit(setup, &scripts)?));
     notes.extend(crate::hooked::unreached(setup, &conversations(&scripts)));
@@ -111,12 +152,19 @@ pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fa
         }
     }
     notes.iter().for_each(|note| say(&format!("warning: {note}")));
-    let bindings = crate::bindings::resolve(&setup.campaign, &conversations(&scripts))?;
+    notes.splice(..0, shown);
+    let mut bindings = crate::bindings::resolve(&setup.campaign, &conversations(&scripts))?;
+    let declared = bindings.clone();
+    for (bindings, recording) in bindings.iter_mut().zip(&setup.recordings) {
+        crate::bindings::add(bindings, setup.found.remove(&recording.name).unwrap_or_default());
+    }
     setup.plan(&scripts)?;
     let Reply::Studied(baselines) = crew.ask(0, &Request::Study(setup.pack(), bindings))? else {
         return Err(out_of_turn());
     };
-    for (recording, baseline) in setup.recordings.iter().zip(&baselines) {
+    for (((recording, baseline), script), declared) in setup.recordings.iter().zip(&baselines).zip(&scripts).zip(declared) {
+        let found = baseline.bindings.iter().skip(declared.len()).filter(|_| baseline.drive == Drive::Replay);
+        let found = found.take(4).map(|binding| describe(&script.conversation, binding));
         let live = (baseline.drive == Drive::Live && setup.campaign.drive.is_none())
             .then(|| format!("`{}` runs in the live drive: {}", recording.name, baseline.reason));
         let restarts = (baseline.restarts && !setup.campaign.style().starts_for_each_case())
@@ -125,7 +173,7 @@ pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fa
             .refusal
             .as_ref()
             .map(|exit| format!("the target ends with {exit} on `{}` even unchanged", recording.name));
-        for note in live.into_iter().chain(restarts).chain(refusal) {
+        for note in found.chain(live).chain(restarts).chain(refusal) {
             say(&format!("note: {note}"));
             notes.push(note);
         }

@@ -1,6 +1,6 @@
 //! What the parent and a worker say to each other. Both are the same program, so none of it is a stored format.
 
-use crate::baseline::Baseline;
+use crate::baseline::{Baseline, Drafted};
 use crate::feedback::{self, Begun};
 use crate::proxy::{Kept, Orders};
 use crate::setup::Packed;
@@ -30,6 +30,10 @@ pub(super) struct Hello {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     Record,
+    /// Works out a format for the recordings.
+    Infer(Packed),
+    /// Takes on the format that was found.
+    Use(Packed),
     /// As `Record`, to learn which files the processes that reach a hook have loaded.
     Survey,
     /// Plays each recording once, and gives what passed. With the bindings of each.
@@ -85,6 +89,7 @@ pub(crate) enum Reply {
         own_network: bool,
     },
     Recorded(Vec<Recording>),
+    Drafted(Result<Drafted, String>),
     Surveyed(Vec<std::path::PathBuf>),
     Studied(Vec<Baseline>),
     Guided(Begun),

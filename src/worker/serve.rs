@@ -90,6 +90,13 @@ fn answer<'a>(
     let unloaded = || Halt::Broken("a worker was given cases before their plan".into());
     match request {
         Request::Record => return baseline::record(rig, setup).map(Reply::Recorded),
+        Request::Infer(packed) => return baseline::infer(rig, &Setup::unpack(packed)?).map(Reply::Drafted),
+        Request::Use(packed) => {
+            *setup = Setup::unpack(packed)?;
+            if setup.format.announces_ports() {
+                rig.open_relays()?;
+            }
+        }
         Request::Survey => return rig.survey(|rig| baseline::record(rig, setup)).map(Reply::Surveyed),
         Request::Adopt(packed, bindings) => {
             let adopt = |(script, bindings)| {

@@ -6,7 +6,7 @@ use sha2::Digest;
 
 pub(crate) struct Summer {
     pub(crate) algorithm: Checksum,
-    bits: u32,
+    pub(crate) bits: u32,
     /// For a CRC. The `crc` crate takes only parameters that are known when it is compiled.
     table: Vec<u64>,
 }

@@ -14,6 +14,7 @@ pub(crate) const CODINGS: &[(&str, Coding)] = &[
     ("base64", Coding::Base64),
     ("base64url", Coding::Base64Url),
     ("hex", Coding::Hex),
+    ("upper-hex", Coding::UpperHex),
     ("xor", Coding::Xor),
     ("rotate", Coding::Rotate),
     ("escape", Coding::Escape),
@@ -37,7 +38,7 @@ pub(crate) fn decode(coding: Coding, key: &[u8], mut coded: &[u8], limit: usize)
         Coding::Rotate => return Ok(rotate(key, coded, u8::rotate_left)),
         Coding::Escape => return stuffing::unescape(key, coded).ok_or_else(|| "an escape stands for no byte".into()),
         Coding::Cobs => return stuffing::uncobs(coded).ok_or_else(|| "a block does not fit".into()),
-        Coding::Hex => return unhex(coded).ok_or_else(|| "expected pairs of hex digits".into()),
+        Coding::Hex | Coding::UpperHex => return unhex(coded).ok_or_else(|| "expected pairs of hex digits".into()),
     };
     let mut content = Vec::new();
     reader.take(limit as u64 + 1).read_to_end(&mut content).map_err(|error| error.to_string())?;
@@ -56,7 +57,7 @@ pub(crate) fn encode(coding: Coding, key: &[u8], content: &[u8]) -> Vec<u8> {
         Coding::Rotate => return rotate(key, content, u8::rotate_right),
         Coding::Escape => return stuffing::escape(key, content),
         Coding::Cobs => return stuffing::cobs(content),
-        Coding::Hex => return hex(content, false),
+        Coding::Hex | Coding::UpperHex => return hex(content, coding == Coding::UpperHex),
     };
     let mut coded = Vec::new();
     reader.read_to_end(&mut coded).expect("compressing from memory to memory cannot fail");

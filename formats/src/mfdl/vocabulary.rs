@@ -55,7 +55,7 @@ const ELEMENTS: &[(&str, &str, &str)] = &[
         "tag sizes alphabet size prefix until pattern except const default enum strict value verify names-message role eager",
         "value",
     ),
-    ("checksum", "algorithm covers verify bits endian spelling digits poly init factor reflect-in reflect-out xor-out", ""),
+    ("checksum", "algorithm covers verify bits endian spelling digits pad poly init factor reflect-in reflect-out xor-out", ""),
     ("padding", "align from size fill", ""),
     ("struct", "tag size prefix until pattern names-message eager", "* set check let rest"),
     (
