@@ -44,7 +44,7 @@ impl Setup {
     /// Loads the format and the chart that the campaign names. A built-in format brings the chart of its name.
     pub(crate) fn load(campaign: Campaign) -> Result<Setup, Failure> {
         let given = campaign.format.as_deref().filter(|format| !format.eq_ignore_ascii_case(crate::drafting::INFER));
-let format = match Format::load(given.unwrap_or("raw"), &campaign.folder) {
+        let format = match Format::load(given.unwrap_or("raw"), &campaign.folder) {
             Ok(format) => format,
             Err(midfuzz_formats::LoadError::Source(error)) => return Err(error.into()),
             Err(other) => {
@@ -66,7 +66,15 @@ let format = match Format::load(given.unwrap_or("raw"), &campaign.folder) {
             },
         };
         let (format, chart) = (Arc::new(format), chart.map(Arc::new));
-        let mut setup = Setup { campaign, format, hooks: None, chart, recordings: Vec::new(), baselines: Vec::new(), found: BTreeMap::new() };
+        let mut setup = Setup {
+            campaign,
+            format,
+            hooks: None,
+            chart,
+            recordings: Vec::new(),
+            baselines: Vec::new(),
+            found: BTreeMap::new(),
+        };
         setup.hooks = setup.campaign.uses_hooks().then(|| Hooked::load(&setup)).transpose()?;
         let is_alone = setup.campaign.style() == crate::campaign::Style::Hooked;
         let mut messages = if is_alone { Vec::new() } else { setup.format.messages() };
@@ -173,7 +181,15 @@ let format = match Format::load(given.unwrap_or("raw"), &campaign.folder) {
         while baselines.len() < recordings.len() && documents.contains_key(&added_baseline(baselines.len())) {
             baselines.push(read(&documents, &added_baseline(baselines.len()))?);
         }
-        let mut setup = Setup { campaign, format: Arc::new(format), hooks: None, chart, recordings, baselines, found: BTreeMap::new() };
+        let mut setup = Setup {
+            campaign,
+            format: Arc::new(format),
+            hooks: None,
+            chart,
+            recordings,
+            baselines,
+            found: BTreeMap::new(),
+        };
         if documents.contains_key("hooks") {
             setup.hooks = Some(Hooked::new(read(&documents, "hooks")?, &setup).map_err(|why| damaged("hooks", why))?);
         }

@@ -154,7 +154,18 @@ pub(crate) fn study(rig: &mut Rig, setup: &Setup, recording: &Recording, binding
     let script = Script { bindings: bindings.clone(), ..setup.script(recording) };
     let steadiness = Steadiness::new(&script.conversation);
     let brief = rig.style.starts_for_each_case();
-    let mut study = Study { rig, setup, recording, runs: Vec::new(), given: bindings, script, steadiness, timing: Timing::default(), restarts: brief, refusal: None };
+    let mut study = Study {
+        rig,
+        setup,
+        recording,
+        runs: Vec::new(),
+        given: bindings,
+        script,
+        steadiness,
+        timing: Timing::default(),
+        restarts: brief,
+        refusal: None,
+    };
     study.timing.note_gaps(recording);
     study.find_bindings();
     study.repeat_live()?;
@@ -240,7 +251,10 @@ impl Study<'_> {
         let labels = fields.filter_map(|(step, path)| Some(path.label(&conversation.said(step)?.message.name)));
         let labels: Vec<String> = labels.take(3).collect();
         (!labels.is_empty()).then(|| {
-            format!("the client computes {}, which differs in each run and repeats nothing that the target sent", labels.join(", "))
+            format!(
+                "the client computes {}, which differs in each run and repeats nothing that the target sent",
+                labels.join(", ")
+            )
         })
     }
 

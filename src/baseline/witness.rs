@@ -43,7 +43,8 @@ struct Bench<'a> {
 /// `setup` has the raw format. The inner error says why no draft serves.
 pub(crate) fn infer(rig: &mut Rig, setup: &Setup) -> Result<std::result::Result<Drafted, String>> {
     let mut timing = Timing::default();
-    let runs = setup.recordings.iter().map(|first| repeat(rig, setup, first, &mut timing)).collect::<Result<Vec<_>>>()?;
+    let runs =
+        setup.recordings.iter().map(|first| repeat(rig, setup, first, &mut timing)).collect::<Result<Vec<_>>>()?;
     let usual = rig.patience;
     rig.patience = usual.min(PATIENCE.max(timing.reply * super::MARGIN));
     // A target that midfuzz did not start is sent nothing that a run does not account for.
@@ -60,7 +61,13 @@ pub(crate) fn infer(rig: &mut Rig, setup: &Setup) -> Result<std::result::Result<
             infer::find_bindings(&all[0], &all[1..].iter().collect::<Vec<_>>())
         });
         let (bindings, mfdl) = (bindings.collect(), inferred.format.bundle().files.swap_remove(0).1);
-        Drafted { mfdl, summary: inferred.summary, has_checks: inferred.has_checks, failures: inferred.failures, bindings }
+        Drafted {
+            mfdl,
+            summary: inferred.summary,
+            has_checks: inferred.has_checks,
+            failures: inferred.failures,
+            bindings,
+        }
     }))
 }
 
@@ -69,7 +76,8 @@ pub(crate) fn infer(rig: &mut Rig, setup: &Setup) -> Result<std::result::Result<
 fn repeat(rig: &mut Rig, setup: &Setup, first: &Recording, timing: &mut Timing) -> Result<Vec<Recording>> {
     let Some(client) = client_of(&setup.campaign, &first.name) else { return Ok(vec![first.clone()]) };
     let sent = |run: &Recording| {
-        let size = |event: &midfuzz_core::recording::Captured| if let Traffic::Data(it) = &event.what { it.len() } else { 0 };
+        let size =
+            |event: &midfuzz_core::recording::Captured| if let Traffic::Data(it) = &event.what { it.len() } else { 0 };
         run.events.iter().filter(|event| event.by != run.target).map(size).sum::<usize>()
     };
     let (mut runs, mut restarts, start) = (vec![first.clone()], false, Instant::now());
@@ -99,17 +107,24 @@ impl Bench<'_> {
         rig.reset()?;
         let campaign = rig.campaign.clone();
         let client = client_of(&campaign, &script.conversation.name);
-        let edit = |step, remove, insert| Edit { step, path: Default::default(), change: Change::Wire { at: 0, remove, insert } };
+        let edit = |step, remove, insert| Edit {
+            step,
+            path: Default::default(),
+            change: Change::Wire { at: 0, remove, insert },
+        };
         let mut sent = script.conversation.sent();
         let edits: Vec<Edit> = match rig.style {
-            Style::Reader => sent.map(|(step, it)| edit(step, usize::MAX, Blob::of(meddler.sending(&it.bytes)))).collect(),
+            Style::Reader => {
+                sent.map(|(step, it)| edit(step, usize::MAX, Blob::of(meddler.sending(&it.bytes)))).collect()
+            }
             // An edit that changes nothing says where replies stop being owed. Those of a capture never are.
             _ => {
                 let changed = question.changed.and_then(|nth| sent.nth(if client.is_some() { nth } else { 0 }));
                 changed.map(|(step, _)| edit(step, 0, Blob::default())).into_iter().collect()
             }
         };
-        let (pace, purpose) = self.pace.map_or_else(|| (record::cautious(rig), Purpose::Baseline), |pace| (pace, Purpose::Case));
+        let (pace, purpose) =
+            self.pace.map_or_else(|| (record::cautious(rig), Purpose::Baseline), |pace| (pace, Purpose::Case));
         let turn = Turn { script, edits: &edits, client: client.filter(|_| question.live), pace: &pace, purpose };
         let played = rig.play_through(turn, Some(meddler))?;
         if self.pace.is_none() {
@@ -123,7 +138,8 @@ impl Bench<'_> {
             rig.retire();
             return Ok(Fate::Failed);
         }
-        let exit = played.study.exit.map(|exit| if exit == Exit::Code(0) { "done\n".into() } else { format!("{exit}\n") });
+        let exit =
+            played.study.exit.map(|exit| if exit == Exit::Code(0) { "done\n".into() } else { format!("{exit}\n") });
         let output = if rig.style == Style::Reader { rig.output() } else { String::new() };
         Ok(Fate::Served((exit.unwrap_or_default() + &output).into()))
     }

@@ -77,7 +77,7 @@ pub(super) fn campaign(settings: &Setting, folder: PathBuf, current: &Path) -> R
         limits: limits(&keys.within("limits", &["memory", "descriptors", "processes"])?)?,
         device: device(&keys.within("device", &["health", "restart", "reset", "log"])?)?,
         rate: keys.one("rate", Setting::rate)?,
-        written: Written { source: None, origins: origins(settings.entries()?) },
+        written: Written { source: None, settings: None, origins: origins(settings.entries()?) },
         folder,
     })
 }

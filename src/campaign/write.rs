@@ -84,7 +84,12 @@ impl Found {
             let steps: Vec<&str> = recode.iter().map(|step| step.name()).collect();
             let steps = (!steps.is_empty()).then(|| format!("\n    recode: [{}]", steps.join(", ")));
             let to: String = to.iter().map(|field| format!("\n      - {}", scalar(field))).collect();
-            format!("\n  - from: {}{}{}\n    to:{to}", scalar(from), pattern.unwrap_or_default(), steps.unwrap_or_default())
+            format!(
+                "\n  - from: {}{}{}\n    to:{to}",
+                scalar(from),
+                pattern.unwrap_or_default(),
+                steps.unwrap_or_default()
+            )
         };
         Found { key: "bindings", spelled: bindings.iter().map(item).collect(), about: about.into() }
     }

@@ -3,12 +3,12 @@
 
 use crate::campaign::{self, Campaign, Flags, Found};
 use crate::drafting;
+use crate::failure::Failure;
 use crate::run::say;
 use crate::setup::Setup;
 use crate::worker::Crew;
-use std::path::Path;
-use crate::failure::Failure;
 use std::io::{ErrorKind, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 #[derive(Debug, clap::Args)]

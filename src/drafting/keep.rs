@@ -41,7 +41,8 @@ pub(crate) fn keep(setup: &Setup, dir: &Path) -> Result<(), Failure> {
     if !super::is_wanted(&setup.campaign) {
         return Ok(());
     }
-    let folder = std::path::absolute(dir.join(FOLDER)).and_then(|folder| std::fs::create_dir_all(&folder).map(|()| folder));
+    let folder =
+        std::path::absolute(dir.join(FOLDER)).and_then(|folder| std::fs::create_dir_all(&folder).map(|()| folder));
     let folder = folder.map_err(|error| Failure::Start(format!("cannot write in {}: {error}", dir.display())))?;
     let found = write_beside(setup, &folder, [FORMAT, CHART], |name| folder.join(name).display().to_string())?;
     write(&folder.join("campaign.yaml"), &setup.campaign.compose_elsewhere(&found))
@@ -59,9 +60,13 @@ pub(crate) fn write_beside(
     let (file, text) = setup.format.bundle().files.swap_remove(0);
     write(&folder.join(format), &text)?;
     found.push(match (&*file, setup.format.name()) {
-        (infer::FILE_NAME | FORMAT, _) => Found::text("format", &refer(format), "Inferred. Its comments say how sure each guess is."),
+        (infer::FILE_NAME | FORMAT, _) => {
+            Found::text("format", &refer(format), "Inferred. Its comments say how sure each guess is.")
+        }
         (_, "raw") => Found::text("format", "raw", "No format could be inferred."),
-        (_, name) => Found::text("format", name, &format!("Sure: it parses all of the traffic. {format} is a copy to edit.")),
+        (_, name) => {
+            Found::text("format", name, &format!("Sure: it parses all of the traffic. {format} is a copy to edit."))
+        }
     });
     if let Some(given) = &setup.chart {
         write(&folder.join(chart), given.source())?;
@@ -75,15 +80,24 @@ pub(crate) fn write_beside(
 }
 
 fn bindings(setup: &Setup, scripts: &[Script]) -> Option<Found> {
-    let label = |conversation: &Conversation, step, path: &midfuzz_core::path::Path| Some(path.label(&conversation.said(step)?.message.name));
+    let label = |conversation: &Conversation, step, path: &midfuzz_core::path::Path| {
+        Some(path.label(&conversation.said(step)?.message.name))
+    };
     let mut declared: Vec<crate::campaign::Binding> = Vec::new();
     for Script { conversation, bindings, .. } in scripts {
         for binding in bindings.iter().chain(setup.found.get(&conversation.name).into_iter().flatten()) {
             let (from, pattern) = (label(conversation, binding.from_step, &binding.from)?, binding.pattern.clone());
             let text = |pattern: &Option<_>| pattern.clone().map(String::from);
-            let is_same = |it: &crate::campaign::Binding| (&it.from, text(&it.pattern), &it.recode) == (&from, text(&pattern), &binding.recode);
+            let is_same = |it: &crate::campaign::Binding| {
+                (&it.from, text(&it.pattern), &it.recode) == (&from, text(&pattern), &binding.recode)
+            };
             let at = declared.iter().position(is_same).unwrap_or_else(|| {
-                declared.push(crate::campaign::Binding { from, pattern, recode: binding.recode.clone(), to: Vec::new() });
+                declared.push(crate::campaign::Binding {
+                    from,
+                    pattern,
+                    recode: binding.recode.clone(),
+                    to: Vec::new(),
+                });
                 declared.len() - 1
             });
             declared[at].to.extend(binding.to.iter().filter_map(|(step, path)| label(conversation, *step, path)));
@@ -101,10 +115,12 @@ fn bindings(setup: &Setup, scripts: &[Script]) -> Option<Found> {
 /// The draft that was stored beside these recordings, as it may since have been edited, and its file.
 pub(super) fn stored_format(dir: &Path) -> Result<Option<(Format, PathBuf)>, Failure> {
     let file = root(dir).join(FOLDER).join(FORMAT);
-    let format = file.is_file().then(|| Format::load(FORMAT, &root(dir).join(FOLDER))).transpose().map_err(|error| match error {
-        midfuzz_formats::LoadError::Source(error) => Failure::Source(error),
-        other => Failure::Usage(other.to_string()),
-    })?;
+    let format = file.is_file().then(|| Format::load(FORMAT, &root(dir).join(FOLDER))).transpose().map_err(
+        |error| match error {
+            midfuzz_formats::LoadError::Source(error) => Failure::Source(error),
+            other => Failure::Usage(other.to_string()),
+        },
+    )?;
     Ok(format.map(|format| (format, file)))
 }
 
@@ -112,8 +128,9 @@ pub(super) fn stored_format(dir: &Path) -> Result<Option<(Format, PathBuf)>, Fai
 pub(crate) fn stored_bindings(dir: &Path, format: &Format) -> Result<BTreeMap<String, Vec<Binding>>, Failure> {
     let file = root(dir).join(BINDINGS);
     let Ok(json) = std::fs::read(&file) else { return Ok(BTreeMap::new()) };
-    let stored: Stored = serde_json::from_slice(&json)
-        .map_err(|error| Failure::Usage(format!("{} cannot be read: {error}; remove it, and they are found anew", file.display())))?;
+    let stored: Stored = serde_json::from_slice(&json).map_err(|error| {
+        Failure::Usage(format!("{} cannot be read: {error}; remove it, and they are found anew", file.display()))
+    })?;
     Ok(if stored.format == digest(format) { stored.conversations } else { BTreeMap::new() })
 }
 

@@ -46,7 +46,9 @@ fn find(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Failure> {
     let drafted = match &recognised {
         Some(Recognised { is_notation: false, .. }) => Err(String::new()),
         _ => {
-            let Reply::Drafted(drafted) = crew.ask(0, &Request::Infer(setup.pack()))? else { return Err(out_of_turn()) };
+            let Reply::Drafted(drafted) = crew.ask(0, &Request::Infer(setup.pack()))? else {
+                return Err(out_of_turn());
+            };
             drafted
         }
     };
@@ -61,7 +63,8 @@ fn find(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Failure> {
             let found = setup.recordings.iter().map(|recording| recording.name.clone()).zip(drafted.bindings);
             let is_kept = |(name, _): &(String, _)| crate::rig::client_of(&setup.campaign, name).is_some();
             setup.found = found.filter(is_kept).collect();
-            let failures = (drafted.failures > 0).then(|| format!("the target failed {} times while guesses were tested on it", drafted.failures));
+            let failures = (drafted.failures > 0)
+                .then(|| format!("the target failed {} times while guesses were tested on it", drafted.failures));
             Ok([format!("inferred a format: {}", drafted.summary)].into_iter().chain(failures).collect())
         }
         (_, Err(why)) => Ok(vec![format!("no format could be inferred, so messages are mutated as raw bytes: {why}")]),

@@ -165,7 +165,7 @@ impl Rig {
     }
 
     /// The same, with `meddler` between the exchange and the target's channels.
-    pub(crate) fn play_through<'a>(&mut self, turn: Turn<'a>, meddler: Option<&'a mut dyn Meddler>) -> Result<Played> {
+    pub(crate) fn play_through(&mut self, turn: Turn, meddler: Option<&mut dyn Meddler>) -> Result<Played> {
         let is_first = !std::mem::replace(&mut self.target.used, true);
         if self.style == Style::Reader {
             return self.feed(turn);
@@ -175,7 +175,7 @@ impl Rig {
         let (drive, relays) = (if turn.client.is_some() { Drive::Live } else { Drive::Replay }, self.relays.clone());
         let spare = self.campaign.target.is_none() && !self.campaign.destructive;
         let mut play = Play {
- meddler,
+            meddler: meddler.map(|meddler| meddler as &mut dyn Meddler),
             turn,
             exchange: Exchange::with_relays(turn.script, turn.edits, drive, spare, &relays),
             cast: turn.client.map(Cast::new).filter(Cast::has_more),

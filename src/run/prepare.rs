@@ -103,13 +103,20 @@ fn departure(given: &Conversation, now: &Conversation) -> Option<String> {
 }
 
 fn describe(conversation: &Conversation, binding: &Binding) -> String {
-    let label = |step, path: &midfuzz_core::path::Path| path.label(conversation.said(step).map_or("", |said| &said.message.name));
+    let label = |step, path: &midfuzz_core::path::Path| {
+        path.label(conversation.said(step).map_or("", |said| &said.message.name))
+    };
     let mut to: Vec<String> = binding.to.iter().map(|(step, path)| label(*step, path)).collect();
     to.dedup();
     to.truncate(4);
     let steps: Vec<&str> = binding.recode.iter().map(|step| step.name()).collect();
     let steps = if steps.is_empty() { String::new() } else { format!(" ({})", steps.join(", ")) };
-    format!("found a binding in `{}`: {} comes back in {}{steps}", conversation.name, label(binding.from_step, &binding.from), to.join(", "))
+    format!(
+        "found a binding in `{}`: {} comes back in {}{steps}",
+        conversation.name,
+        label(binding.from_step, &binding.from),
+        to.join(", ")
+    )
 }
 
 /// Fills in the recordings and their baselines. Gives notes for the run, which have been shown.
@@ -162,7 +169,9 @@ pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fa
     let Reply::Studied(baselines) = crew.ask(0, &Request::Study(setup.pack(), bindings))? else {
         return Err(out_of_turn());
     };
-    for (((recording, baseline), script), declared) in setup.recordings.iter().zip(&baselines).zip(&scripts).zip(declared) {
+    for (((recording, baseline), script), declared) in
+        setup.recordings.iter().zip(&baselines).zip(&scripts).zip(declared)
+    {
         let found = baseline.bindings.iter().skip(declared.len()).filter(|_| baseline.drive == Drive::Replay);
         let found = found.take(4).map(|binding| describe(&script.conversation, binding));
         let live = (baseline.drive == Drive::Live && setup.campaign.drive.is_none())

@@ -2,9 +2,10 @@
 
 mod asn1;
 mod captures;
+mod charts;
 mod grammars;
-mod schemas;
 mod kaitai;
+mod schemas;
 
 use serde_json::Value;
 use std::path::{Path, PathBuf};

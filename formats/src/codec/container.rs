@@ -101,7 +101,7 @@ impl<'p> Parser<'p> {
                 self.aside(op, mark)?;
                 continue;
             }
-            if self.is_cut_off(op, parent)
+            if self.is_cut_off(op, fields.clone())
                 || !self.holds(op, &op.condition).map_err(|halt| self.inside(op, mark, halt))?
             {
                 self.scope.bindings.bind(op, None);

@@ -45,14 +45,13 @@ impl<'p> Parser<'p> {
     }
 
     /// An inner struct that ends in a rest need not match its extent, so a field with a condition may find no room.
-    pub(super) fn is_cut_off(&self, op: &Op, parent: &Op) -> bool {
-        let program = self.scope.program;
+    pub(super) fn is_cut_off(&self, op: &Op, later: impl Iterator<Item = &'p Op>) -> bool {
         self.at == 8 * self.end
             && !self.open
             && op.condition.is_some()
             && op.least_bits > 0
-            && parent.field.element as usize != program.root
-            && program.children(parent).last().is_some_and(|last| last.element.stance == Stance::Anchor)
+            && self.depth > 1
+            && later.last().is_some_and(|last| last.element.stance == Stance::Anchor)
     }
 
     fn computed(&mut self, op: &'p Op) -> Result<bool, Halt> {

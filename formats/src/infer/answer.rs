@@ -74,7 +74,8 @@ impl Usual {
         let noise = |(nth, first): (usize, &Vec<u8>)| {
             let others = || controls.iter().map(|control| control.turn(nth));
             if others().all(|other| other.len() == first.len()) {
-                let mut differs: Vec<bool> = (0..first.len()).map(|at| others().any(|it| it[at] != first[at])).collect();
+                let mut differs: Vec<bool> =
+                    (0..first.len()).map(|at| others().any(|it| it[at] != first[at])).collect();
                 for word in words(first).into_iter().filter(|word| word.len() > 3) {
                     let any = differs[word.clone()].contains(&true);
                     differs[word].fill(any);
@@ -96,16 +97,20 @@ impl Usual {
         };
         let is_steady = controls.iter().all(|control| control.has_turns_of(&controls[0]));
         let joined: Vec<Answer> = controls.iter().map(Answer::joined).collect();
-        !answer.failed && ((is_steady && fits(controls, answer)) || (!controls[0].has_turns_of(answer) && fits(&joined, &answer.joined())))
+        !answer.failed
+            && ((is_steady && fits(controls, answer))
+                || (!controls[0].has_turns_of(answer) && fits(&joined, &answer.joined())))
     }
 
     /// A turn with what varies taken out.
     fn steady(&self, answer: &Answer, nth: usize) -> Vec<u8> {
         let (turn, usual) = (answer.turn(nth), self.answer.turn(nth));
         match self.noise.get(nth) {
-            Some(Noise::Bytes(differs)) => {
-                turn.iter().enumerate().map(|(at, &byte)| if differs.get(at) == Some(&true) { 0 } else { byte }).collect()
-            }
+            Some(Noise::Bytes(differs)) => turn
+                .iter()
+                .enumerate()
+                .map(|(at, &byte)| if differs.get(at) == Some(&true) { 0 } else { byte })
+                .collect(),
             Some(&Noise::Middle(start, end)) if turn.starts_with(&usual[..start]) && !turn.is_empty() => {
                 [&[0], &turn[..start], &turn[turn.len().saturating_sub(end)..]].concat()
             }
@@ -119,7 +124,8 @@ impl Usual {
 
     /// How many bytes must change to turn one into the other.
     pub(super) fn distance(&self, one: &Answer, other: &Answer) -> usize {
-        let distance = |(one, other): (Vec<u8>, Vec<u8>)| if one == other { 0 } else { strsim::generic_levenshtein(&one, &other) };
+        let distance =
+            |(one, other): (Vec<u8>, Vec<u8>)| if one == other { 0 } else { strsim::generic_levenshtein(&one, &other) };
         self.pairs(one, other).map(distance).sum()
     }
 
@@ -148,17 +154,27 @@ impl Usual {
         } else if distance == 0 {
             return Taken::AsUsual;
         }
-        let differs = |&(nth, at): &(usize, usize)| self.steady(answer, nth).get(at) != self.steady(&self.answer, nth).get(at);
+        let differs =
+            |&(nth, at): &(usize, usize)| self.steady(answer, nth).get(at) != self.steady(&self.answer, nth).get(at);
         let is_like = |refusal: &Answer| {
             let departures = self.departures(refusal);
             !departures.is_empty() && (departures.iter().all(differs) || self.distance(answer, refusal) < distance)
         };
-        let lacks = (0..self.answer.turns.len()).any(|nth| answer.turn(nth).is_empty() && !self.answer.turn(nth).is_empty());
+        let lacks =
+            (0..self.answer.turns.len()).any(|nth| answer.turn(nth).is_empty() && !self.answer.turn(nth).is_empty());
         let is_other = self.pairs(&self.answer, answer).any(|(usual, now)| {
-            let is_word = |bytes: &[u8]| bytes.first().is_some_and(u8::is_ascii_graphic) && super::frame::is_text(bytes);
-            is_word(&usual) && is_word(&now) && usual[0] != now[0] && !(usual[0].is_ascii_digit() && now[0].is_ascii_digit())
+            let is_word =
+                |bytes: &[u8]| bytes.first().is_some_and(u8::is_ascii_graphic) && super::frame::is_text(bytes);
+            is_word(&usual)
+                && is_word(&now)
+                && usual[0] != now[0]
+                && !(usual[0].is_ascii_digit() && now[0].is_ascii_digit())
         });
-        if lacks || is_other || refusals.iter().filter(|it| !it.failed).any(is_like) { Taken::Refused } else { Taken::Otherwise }
+        if lacks || is_other || refusals.iter().filter(|it| !it.failed).any(is_like) {
+            Taken::Refused
+        } else {
+            Taken::Otherwise
+        }
     }
 
     /// Whether one answer is nearer to the usual than another, which shows that the target got further.

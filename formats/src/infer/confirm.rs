@@ -102,8 +102,12 @@ impl<'a, 'w> Tester<'a, 'w> {
         let all = within.iter().flat_map(|span| span.clone().rev().take(256));
         let mut places: Vec<usize> = all.filter(|&at| at >= sketch.magic && sketch.is_plain(&(at..at + 1))).collect();
         places.retain(|&at| !sketch.is_text || sketch.bytes[at].is_ascii_alphanumeric());
-        places.retain(|at| !sketch.inner.iter().any(|(span, _)| span.contains(at) && !sketch.bytes[*at].is_ascii_alphanumeric()));
-        places.sort_by_key(|&at| (sketch.kind.as_ref().is_some_and(|it| it.contains(&at)), !sketch.bytes[at].is_ascii_alphanumeric()));
+        places.retain(|at| {
+            !sketch.inner.iter().any(|(span, _)| span.contains(at) && !sketch.bytes[*at].is_ascii_alphanumeric())
+        });
+        places.sort_by_key(|&at| {
+            (sketch.kind.as_ref().is_some_and(|it| it.contains(&at)), !sketch.bytes[at].is_ascii_alphanumeric())
+        });
         let step = (places.len() / 4).max(1);
         places.into_iter().step_by(step).take(4).collect()
     }
@@ -141,10 +145,14 @@ impl<'a, 'w> Tester<'a, 'w> {
             let is_confirmed = sums.into_iter().any(|(at, sum)| {
                 let rival = self.sketch(at).sums.iter().find(|it| it.sure == Sure::Confirmed && !it.agrees_with(&sum));
                 let Some(rival) = rival.cloned() else { return self.confirms(at, &sum) };
-                let is_disputed = |&place: &usize| sum.reaches(&(place..place + 1)) != rival.reaches(&(place..place + 1));
+                let is_disputed =
+                    |&place: &usize| sum.reaches(&(place..place + 1)) != rival.reaches(&(place..place + 1));
                 let disputed = super::number::runs(0..self.sketch(at).bytes.len(), |place| is_disputed(&place));
                 let places = Tester::places(self.sketch(at), &disputed);
-                rival.at == sum.at && places.into_iter().any(|place| (0..2).all(|variant| self.needs(at, &sum, Some(&rival), place, variant) == Some(true)))
+                rival.at == sum.at
+                    && places.into_iter().any(|place| {
+                        (0..2).all(|variant| self.needs(at, &sum, Some(&rival), place, variant) == Some(true))
+                    })
             });
             for at in self.survey.traffic.of(voice).into_iter().filter(|_| is_confirmed) {
                 let sketch = &mut self.survey.traffic.samples[at].sketch;
@@ -163,7 +171,8 @@ impl<'a, 'w> Tester<'a, 'w> {
         guesses.sort_by_key(|sum| std::cmp::Reverse(sum.summer.bits));
         for sum in guesses.into_iter().take(RULES / 2) {
             if self.sketch(at).sums.iter().all(|old| old.agrees_with(&sum)) && self.confirms(at, &sum) {
-                let (sketch, candidates) = (&mut self.survey.traffic.samples[at].sketch, &mut self.survey.shapes[shape].1);
+                let (sketch, candidates) =
+                    (&mut self.survey.traffic.samples[at].sketch, &mut self.survey.shapes[shape].1);
                 survey::add_sum(sketch, candidates, Sum { sure: Sure::Confirmed, ..sum });
                 survey::settle(sketch, candidates);
             }
@@ -176,7 +185,9 @@ impl<'a, 'w> Tester<'a, 'w> {
         let is_open = bare.key.is_empty() && bare.coding == midfuzz_core::format::Coding::Escape;
         for &at in shapes.iter().rev().take(MESSAGES).filter(|_| is_open) {
             let mut probe = self.sketch(at).clone();
-            let Some(&place) = Tester::places(&probe, std::slice::from_ref(&(0..probe.body_end()))).first() else { continue };
+            let Some(&place) = Tester::places(&probe, std::slice::from_ref(&(0..probe.body_end()))).first() else {
+                continue;
+            };
             probe.bytes[place] = bare.close[0];
             for key in [Vec::new()].into_iter().chain(bare.keys()) {
                 let frame = Frame::Envelope(super::frame::Envelope { key, ..bare.clone() });

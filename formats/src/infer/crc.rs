@@ -62,7 +62,8 @@ pub(super) fn known() -> Vec<Known> {
         // The xor of words, which for a whole number of them is this CRC.
         add(crc(width, 1, false, 0, 0), width, 3);
     }
-    let fnv = Checksum::Rolling { init: 0xcbf2_9ce4_8422_2325, factor: 0x100_0000_01b3, mix: Mix::XorFirst, xor_out: 0 };
+    let fnv =
+        Checksum::Rolling { init: 0xcbf2_9ce4_8422_2325, factor: 0x100_0000_01b3, mix: Mix::XorFirst, xor_out: 0 };
     add(fnv, 64, 2);
     all
 }
@@ -165,9 +166,12 @@ fn divisors(multiples: impl Iterator<Item = Polynomial>, bits: u32) -> Vec<u64> 
 fn solve(columns: impl Iterator<Item = u64>, wanted: u64) -> Option<u64> {
     let mut basis: Vec<(u64, u64)> = Vec::new();
     let reduce = |basis: &[(u64, u64)], start| {
-        basis.iter().fold(start, |(rest, used): (u64, u64), (row, its)| {
-            if rest ^ row < rest { (rest ^ row, used ^ its) } else { (rest, used) }
-        })
+        basis.iter().fold(
+            start,
+            |(rest, used): (u64, u64), (row, its)| {
+                if rest ^ row < rest { (rest ^ row, used ^ its) } else { (rest, used) }
+            },
+        )
     };
     for (bit, column) in columns.enumerate() {
         basis.extend(Some(reduce(&basis, (column, 1 << bit))).filter(|(rest, _)| *rest != 0));
@@ -221,8 +225,10 @@ fn complete(examples: &[Example], bits: u32, poly: u64, reflect: bool) -> Option
         solve((0..bits).map(|bit| of_init(1 << bit, size) ^ of_init(1 << bit, other.0.len())), first ^ rest(other))
     });
     let inits = [Some(0), Some(ones(bits)), init_for(0), init_for(ones(bits)), from_two].into_iter().flatten();
-    let fits = |&(init, xor_out): &(u64, u64)| examples.iter().all(|it| rest(it) == of_init(init, it.0.len()) ^ xor_out);
-    let free = |(init, xor_out): (u64, u64)| 1 + [init, xor_out].iter().filter(|it| ![0, ones(bits)].contains(it)).count();
+    let fits =
+        |&(init, xor_out): &(u64, u64)| examples.iter().all(|it| rest(it) == of_init(init, it.0.len()) ^ xor_out);
+    let free =
+        |(init, xor_out): (u64, u64)| 1 + [init, xor_out].iter().filter(|it| ![0, ones(bits)].contains(it)).count();
     let best = inits.map(|init| (init, first ^ of_init(init, size))).filter(fits).min_by_key(|it| free(*it))?;
     Some((Rc::new(summer(best.0, best.1)), (free(best) as u32 * bits) as i32 + 2))
 }

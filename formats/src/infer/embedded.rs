@@ -24,7 +24,8 @@ impl Types {
     fn parse(&self, spec: &'static str, bytes: &[u8]) -> Option<(usize, usize)> {
         let format = self.0.borrow_mut().entry(spec).or_insert_with(|| Format::load(spec, "".as_ref()).ok()).clone()?;
         let input = Bytes::copy_from_slice(&bytes[..bytes.len().min(MOST_DECODED)]);
-        let Parsed::Message { message, used } = format.parse(&mut format.start(Framing::Datagram), Side::Client, &input, true)
+        let Parsed::Message { message, used } =
+            format.parse(&mut format.start(Framing::Datagram), Side::Client, &input, true)
         else {
             return None;
         };
@@ -43,7 +44,9 @@ pub(super) fn coded(sketch: &Sketch) -> Vec<(Span, Coding, Vec<u8>)> {
     for (start, coding) in packed.take(TRIES) {
         let (mut rest, mut content) = (&bytes[start..], Vec::new());
         let read = match coding {
-            Coding::Zlib => flate2::bufread::ZlibDecoder::new(&mut rest).take(MOST_DECODED as u64).read_to_end(&mut content),
+            Coding::Zlib => {
+                flate2::bufread::ZlibDecoder::new(&mut rest).take(MOST_DECODED as u64).read_to_end(&mut content)
+            }
             _ => flate2::bufread::GzDecoder::new(&mut rest).take(MOST_DECODED as u64).read_to_end(&mut content),
         };
         if read.is_ok_and(|size| (1..MOST_DECODED).contains(&size)) {
@@ -61,11 +64,15 @@ pub(super) fn coded(sketch: &Sketch) -> Vec<(Span, Coding, Vec<u8>)> {
                 let content = transform::decode(coding, b"", text, MOST_DECODED).ok()?;
                 let has = |test: fn(&u8) -> bool| text.iter().any(test);
                 let is_mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) && text.len() >= 12;
-                let is_mixed = is_mixed && (coding != Coding::Base64 || (has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase)));
+                let is_mixed = is_mixed
+                    && (coding != Coding::Base64 || (has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase)));
                 let is_plain = content.iter().filter(|&&byte| is_printable(byte) || byte < 8).count() == content.len();
-                let is_telling = text.ends_with(b"=") || is_mixed || (is_plain && text.len() >= 8 && !text.iter().all(u8::is_ascii_digit))
+                let is_telling = text.ends_with(b"=")
+                    || is_mixed
+                    || (is_plain && text.len() >= 8 && !text.iter().all(u8::is_ascii_digit))
                     || (content.len() >= 4 && content.iter().all(u8::is_ascii_alphanumeric));
-                (is_telling && transform::encode(coding, b"", &content) == text).then(|| (span.clone(), coding, content))
+                (is_telling && transform::encode(coding, b"", &content) == text)
+                    .then(|| (span.clone(), coding, content))
             })
         });
         found.extend(decoded);
@@ -83,7 +90,9 @@ pub(super) fn coded(sketch: &Sketch) -> Vec<(Span, Coding, Vec<u8>)> {
 pub(super) fn documents(sketch: &Sketch, types: &Types) -> Vec<(Span, Inner)> {
     let (bytes, mut found) = (&sketch.bytes[..sketch.body_end()], Vec::<(Span, Inner)>::new());
     let starts = (0..bytes.len()).filter_map(|at| match bytes[at..] {
-        [b'{', b'"' | b' ' | b'\n', ..] | [b'[', b'"' | b'{' | b'0'..=b'9', ..] => Some((at, "json#json_value", "json", "json_value")),
+        [b'{', b'"' | b' ' | b'\n', ..] | [b'[', b'"' | b'{' | b'0'..=b'9', ..] => {
+            Some((at, "json#json_value", "json", "json_value"))
+        }
         [b'<', next, ..] if next.is_ascii_alphabetic() => Some((at, "xml#xml_element", "xml", "xml_element")),
         _ => None,
     });
@@ -101,9 +110,14 @@ pub(super) fn encodings(sketch: &Sketch, parts: &[Span], types: &Types) -> Vec<(
     let mut found: Vec<(Span, Inner)> = Vec::new();
     for part in parts.iter().filter(|part| part.len() >= 6).take(TRIES) {
         let bytes = &sketch.bytes[part.clone()];
-        let fills = |spec, least| types.parse(spec, bytes).is_some_and(|(size, fields)| size == bytes.len() && fields >= least);
+        let fills =
+            |spec, least| types.parse(spec, bytes).is_some_and(|(size, fields)| size == bytes.len() && fields >= least);
         let inner = match bytes {
-            _ if found.iter().any(|(span, _)| holds(span, part)) || super::frame::is_text(bytes) && bytes[0] > b'\n' => continue,
+            _ if found.iter().any(|(span, _)| holds(span, part))
+                || super::frame::is_text(bytes) && bytes[0] > b'\n' =>
+            {
+                continue;
+            }
             [0x30 | 0x31 | 0x60..=0x7e | 0xa0..=0xbe, ..] if fills("ber#ANY", 1) => ("ber", "ANY"),
             [0x08 | 0x09 | 0x0a | 0x0d | 0x10 | 0x12, ..] if fills("protobuf#message", 2) => ("protobuf", "message"),
             _ => continue,

@@ -71,7 +71,22 @@ pub(super) struct Builder<'a> {
 
 impl Part {
     pub(super) fn new(span: Span, name: String, draft: Draft, size: Size) -> Part {
-        Part { span, draft: Draft { attributes: [vec![("name", name.clone())], draft.attributes.into_iter().filter(|(it, _)| *it != "name").collect()].concat(), ..draft }, name, size, parts: Vec::new(), check: None, sum: None }
+        Part {
+            span,
+            draft: Draft {
+                attributes: [
+                    vec![("name", name.clone())],
+                    draft.attributes.into_iter().filter(|(it, _)| *it != "name").collect(),
+                ]
+                .concat(),
+                ..draft
+            },
+            name,
+            size,
+            parts: Vec::new(),
+            check: None,
+            sum: None,
+        }
     }
 
     fn noting(mut self, comment: String) -> Part {
@@ -93,7 +108,10 @@ impl<'a> Builder<'a> {
         let lists = sketch.lists.iter().filter(|list| list.sure > Sure::Guessed);
         let mut known: Vec<(Span, Known)> = Vec::new();
         for length in &sketch.lengths {
-            known.extend([(length.covers.start..length.end(), Known::Covered(length)), (length.at.clone(), Known::Length(length))]);
+            known.extend([
+                (length.covers.start..length.end(), Known::Covered(length)),
+                (length.at.clone(), Known::Length(length)),
+            ]);
         }
         for list in lists {
             known.push((list.items[0].start..list.items[list.items.len() - 1].end, Known::List(list)));
@@ -101,7 +119,8 @@ impl<'a> Builder<'a> {
         }
         known.extend(sketch.inner.iter().map(|(span, inner)| (span.clone(), Known::Inner(inner))));
         known.extend(sketch.sums.iter().enumerate().map(|(nth, sum)| (sum.at.clone(), Known::Sum(nth))));
-        let tokens = sketch.tokens.iter().map(|it| (it.at.clone(), Known::Token("repeats a value that the target gave")));
+        let tokens =
+            sketch.tokens.iter().map(|it| (it.at.clone(), Known::Token("repeats a value that the target gave")));
         let given = sketch.gives.iter().map(|at| (at.clone(), Known::Token("comes back in a later message")));
         let ends = [(0..sketch.magic, Known::Constant("magic")), (size - sketch.trailer..size, Known::Constant("end"))];
         let named = [(&sketch.kind, Known::Kind), (&sketch.counter, Known::Counter)];
@@ -117,7 +136,15 @@ impl<'a> Builder<'a> {
             }
         }
         known.sort_by_key(|(span, _)| (span.start, !span.is_empty(), std::cmp::Reverse(span.end)));
-        Builder { sketch, others, verify, includes: BTreeSet::new(), names: HashMap::new(), fields: HashMap::new(), known }
+        Builder {
+            sketch,
+            others,
+            verify,
+            includes: BTreeSet::new(),
+            names: HashMap::new(),
+            fields: HashMap::new(),
+            known,
+        }
     }
 
     pub(super) fn name(&mut self, stem: &'static str) -> String {
@@ -130,7 +157,8 @@ impl<'a> Builder<'a> {
     /// The fields of the whole message.
     pub(super) fn message(&mut self, end: End) -> Vec<Draft> {
         let mut parts = self.parts(0..self.sketch.bytes.len());
-        let is_framed = self.sketch.lengths.iter().any(|it| it.measure == Measure::Frame || it.end() == self.sketch.body_end());
+        let is_framed =
+            self.sketch.lengths.iter().any(|it| it.measure == Measure::Frame || it.end() == self.sketch.body_end());
         if !is_framed {
             self.stretch(&mut parts, end, end == End::Bytes);
         }
@@ -140,7 +168,8 @@ impl<'a> Builder<'a> {
     fn parts(&mut self, within: Span) -> Vec<Part> {
         let (mut parts, mut at) = (Vec::new(), within.start);
         let is_next = |(span, known): &(Span, Known), at: usize, fields: &HashMap<usize, String>| {
-            holds(&(at..within.end), span) && !matches!(known, Known::Covered(length) if !fields.contains_key(&length.at.start))
+            holds(&(at..within.end), span)
+                && !matches!(known, Known::Covered(length) if !fields.contains_key(&length.at.start))
         };
         while let Some(next) = self.known.iter().position(|it| is_next(it, at, &self.fields)) {
             let (span, known) = self.known.remove(next);
@@ -168,14 +197,22 @@ impl<'a> Builder<'a> {
         let size = match (end, after) {
             (End::Bytes, 0) => None,
             (End::Bytes, _) => Some(format!("$remaining - {after}")),
-            (End::Terminator(end), _) if after >= end.len() => Some(format!("find('{}') - {}", escape(end), after - end.len())),
+            (End::Terminator(end), _) if after >= end.len() => {
+                Some(format!("find('{}') - {}", escape(end), after - end.len()))
+            }
             (End::Terminator(_), _) => return,
         };
         parts[nth].sized(size);
     }
 
     fn part(&mut self, span: Span, known: Known<'a>, end: usize) -> Vec<Part> {
-        let (sketch, fixed) = (self.sketch, |wire| if matches!(wire, Wire::Fixed { .. } | Wire::Text { digits: Some(_), .. }) { Size::Fixed } else { Size::Own });
+        let (sketch, fixed) = (self.sketch, |wire| {
+            if matches!(wire, Wire::Fixed { .. } | Wire::Text { digits: Some(_), .. }) {
+                Size::Fixed
+            } else {
+                Size::Own
+            }
+        });
         let part = match known {
             Known::Covered(length) => return self.covered(length),
             Known::List(list) => self.list(span, list, end),
@@ -197,11 +234,14 @@ impl<'a> Builder<'a> {
             }
             Known::Token(what) => stretch::token(self, span).noting(format!("likely: it {what}")),
             Known::Constant(name) => {
-                let draft = Draft::new(if sketch.is_text { "string" } else { "bytes" }).with("const", escape(&sketch.bytes[span.clone()]));
+                let draft = Draft::new(if sketch.is_text { "string" } else { "bytes" })
+                    .with("const", escape(&sketch.bytes[span.clone()]));
                 Part::new(span, self.name(name), draft, Size::Fixed).noting("likely: the same in every message".into())
             }
             Known::Kind => stretch::kind(self, span).noting("likely: it tells the types of message apart".into()),
-            Known::Counter => stretch::counter(self, span).noting("guessed: it goes up by one with each message".into()),
+            Known::Counter => {
+                stretch::counter(self, span).noting("guessed: it goes up by one with each message".into())
+            }
         };
         vec![part]
     }
@@ -215,7 +255,12 @@ impl<'a> Builder<'a> {
             bias => format!("{scaled} + {}", -bias),
         };
         let is_plain = !self.known.iter().any(|(other, _)| overlaps(other, &span) && holds(&span, other));
-        let is_cut = self.sketch.sums.iter().flat_map(|sum| &sum.covers).any(|it| number::crosses(it, &span) || (holds(&span, it) && *it != span));
+        let is_cut = self
+            .sketch
+            .sums
+            .iter()
+            .flat_map(|sum| &sum.covers)
+            .any(|it| number::crosses(it, &span) || (holds(&span, it) && *it != span));
         let mut part = if length.measure == Measure::Items && is_plain && !is_cut {
             let item = stretch::item(self, length.unit);
             let draft = Draft::new("repeat").with("count", &field).holding([item]);
@@ -232,7 +277,16 @@ impl<'a> Builder<'a> {
                 parts.push(Part::new(span.end..span.end, self.name("padding"), padding, Size::Own));
             }
             match &parts[..] {
-                [only] if only.parts.is_empty() && only.check.is_none() && ["bytes", "string", "transform"].contains(&only.draft.tag) && only.draft.attributes.iter().all(|(name, value)| *name != "until" && *name != "const" && (*name != "size" || value.parse::<usize>().is_ok())) => parts.remove(0),
+                [only]
+                    if only.parts.is_empty()
+                        && only.check.is_none()
+                        && ["bytes", "string", "transform"].contains(&only.draft.tag)
+                        && only.draft.attributes.iter().all(|(name, value)| {
+                            *name != "until" && *name != "const" && (*name != "size" || value.parse::<usize>().is_ok())
+                        }) =>
+                {
+                    parts.remove(0)
+                }
                 _ => Part { parts, ..Part::new(span.clone(), name, Draft::new("struct"), Size::Own) },
             }
         };
@@ -248,8 +302,12 @@ impl<'a> Builder<'a> {
     fn list(&mut self, span: Span, list: &'a List, end: usize) -> Part {
         let (name, outer) = (self.name("items"), self.names.clone());
         let header = |item: &Span| self.sketch.lengths.iter().find(|it| holds(item, &it.at));
-        let tags = header(&list.items[0]).into_iter().flat_map(|it| (list.items[0].start..it.covers.start).filter(|at| !it.at.contains(at)));
-        let distinct = |at: &usize| list.items.iter().map(|it| self.sketch.bytes.get(it.start + at)).collect::<BTreeSet<_>>().len();
+        let tags = header(&list.items[0])
+            .into_iter()
+            .flat_map(|it| (list.items[0].start..it.covers.start).filter(|at| !it.at.contains(at)));
+        let distinct = |at: &usize| {
+            list.items.iter().map(|it| self.sketch.bytes.get(it.start + at)).collect::<BTreeSet<_>>().len()
+        };
         let tag = tags.map(|at| at - list.items[0].start).max_by_key(distinct);
         let mut branches: Vec<(Draft, Vec<String>)> = Vec::new();
         for item in &list.items {
@@ -264,7 +322,9 @@ impl<'a> Builder<'a> {
         }
         branches.sort_by_key(|(draft, _)| std::cmp::Reverse(draft.to_string().lines().count()));
         let last = branches.len() - 1;
-        let branch = |(nth, (draft, tests)): (usize, (Draft, Vec<String>))| if nth < last && !tests.is_empty() { draft.with("if", tests.join(" or ")) } else { draft };
+        let branch = |(nth, (draft, tests)): (usize, (Draft, Vec<String>))| {
+            if nth < last && !tests.is_empty() { draft.with("if", tests.join(" or ")) } else { draft }
+        };
         let mut items: Vec<Draft> = branches.into_iter().enumerate().map(branch).collect();
         if last > 0 {
             items = vec![Draft::new("choice").with("name", "item").with("inline", true).holding(items)];
@@ -291,11 +351,13 @@ impl<'a> Builder<'a> {
                 let fields = builder.message(End::Bytes);
                 self.includes.extend(builder.includes);
                 let coding = transform::name(*coding);
-                let draft = Draft::new("transform").with("coding", coding).noting(format!("likely: it decodes as {coding}"));
-                let (extent, size) = match self.sketch.is_text && span.end < self.sketch.bytes.len() && !coding.contains('z') {
-                    true => (("pattern", "[0-9A-Za-z+/]*=*".to_owned()), Size::Own),
-                    false => (("size", span.len().to_string()), Size::Elastic),
-                };
+                let draft =
+                    Draft::new("transform").with("coding", coding).noting(format!("likely: it decodes as {coding}"));
+                let (extent, size) =
+                    match self.sketch.is_text && span.end < self.sketch.bytes.len() && !coding.contains('z') {
+                        true => (("pattern", "[0-9A-Za-z+/]*=*".to_owned()), Size::Own),
+                        false => (("size", span.len().to_string()), Size::Elastic),
+                    };
                 Part::new(span, self.name("coded"), draft.with(extent.0, extent.1).holding(fields), size)
             }
         }
@@ -326,7 +388,9 @@ pub(super) fn is_alike(one: &Draft, other: &Draft) -> bool {
 
 /// The runs of fields that make up `covers`. An empty field at its edge counts as inside, unless that is its start.
 fn name_runs(parts: &[Part], covers: &Span, above: &str, runs: &mut Vec<String>) {
-    let is_inside = |part: &Part| holds(covers, &part.span) && !(part.span.is_empty() && part.span.start == covers.start && covers.start > 0);
+    let is_inside = |part: &Part| {
+        holds(covers, &part.span) && !(part.span.is_empty() && part.span.start == covers.start && covers.start > 0)
+    };
     for group in parts.chunk_by(|one, other| is_inside(one) && is_inside(other)) {
         let (first, last) = (&group[0], &group[group.len() - 1]);
         if !is_inside(first) && overlaps(&first.span, covers) {
@@ -342,7 +406,9 @@ fn name_runs(parts: &[Part], covers: &Span, above: &str, runs: &mut Vec<String>)
 fn checksum(sum: &Sum) -> Draft {
     let (algorithm, bits, hex) = (sum.summer.algorithm, sum.summer.bits, |value: u64| format!("{value:#x}"));
     let named = |name: &str| Draft::new("checksum").with("algorithm", name);
-    let listed = ALGORITHMS.iter().find_map(|(name, known)| known.filter(|(it, _)| *it == algorithm).map(|(_, usual)| (name, usual)));
+    let listed = ALGORITHMS
+        .iter()
+        .find_map(|(name, known)| known.filter(|(it, _)| *it == algorithm).map(|(_, usual)| (name, usual)));
     let draft = match (listed, algorithm) {
         (Some((name, usual)), _) if usual == bits => named(name),
         (Some((name, _)), _) => named(name).with("bits", bits),
@@ -362,9 +428,15 @@ fn checksum(sum: &Sum) -> Draft {
     };
     match sum.wire {
         Wire::Fixed { little: true, .. } => draft.with("endian", "little"),
-        Wire::Text { radix: 16, upper, digits: Some(_), .. } => draft.with("spelling", if upper { "upper-hex" } else { "hex" }),
-        Wire::Text { radix: 16, upper, .. } => draft.with("spelling", if upper { "upper-hex" } else { "hex" }).with("pad", false),
-        Wire::Text { digits, .. } => digits.into_iter().fold(draft.with("spelling", "decimal"), |draft, digits| draft.with("digits", digits)),
+        Wire::Text { radix: 16, upper, digits: Some(_), .. } => {
+            draft.with("spelling", if upper { "upper-hex" } else { "hex" })
+        }
+        Wire::Text { radix: 16, upper, .. } => {
+            draft.with("spelling", if upper { "upper-hex" } else { "hex" }).with("pad", false)
+        }
+        Wire::Text { digits, .. } => {
+            digits.into_iter().fold(draft.with("spelling", "decimal"), |draft, digits| draft.with("digits", digits))
+        }
         _ => draft,
     }
 }

@@ -11,8 +11,7 @@ const MOST_TURNS: usize = 64;
 /// The evidence, in about bits, that a length needs to count as the frame.
 const ENOUGH: i32 = 7;
 /// The longer first.
-const TERMINATORS: [&[u8]; 10] =
-    [b"\r\n\r\n", b"\n\n", b"\r\n", b"\n", b"\r", b"\0", b"\x03", b"\x04", b"\x1e", b";"];
+const TERMINATORS: [&[u8]; 10] = [b"\r\n\r\n", b"\n\n", b"\r\n", b"\n", b"\r", b"\0", b"\x03", b"\x04", b"\x1e", b";"];
 
 /// All that one side says before the other speaks, or one datagram.
 #[derive(Clone, PartialEq)]
@@ -91,7 +90,8 @@ impl Rule {
                 continue;
             };
             let start = |span: &Span| turn.bytes[span.start..].first_chunk::<2>().filter(|start| start[0] != 0);
-            let has_magic = self.at > 1 && start(&spans[0]).is_some() && spans.iter().all(|it| start(it) == start(&spans[0]));
+            let has_magic =
+                self.at > 1 && start(&spans[0]).is_some() && spans.iter().all(|it| start(it) == start(&spans[0]));
             if has_magic || spans.iter().all(|span| span.end == turn.bytes.len() || turn.reads.contains(&span.end)) {
                 sizes.extend(spans.iter().map(Span::len));
             } else if spans.iter().all(|span| span.len() > 3) {
@@ -129,7 +129,8 @@ pub(super) fn find_length(turns: &[&Turn], text: bool) -> Option<(Rule, i32)> {
         FIXED.into_iter().chain(VARINTS).chain(spelled.clone().filter(move |_| at < 12)).map(move |wire| (at, wire))
     }) {
         let is_as_written = |turn: &&Turn| {
-            number::read(wire, turn.bytes, at).is_none_or(|(value, span)| number::write(wire, value) == turn.bytes[span])
+            number::read(wire, turn.bytes, at)
+                .is_none_or(|(value, span)| number::write(wire, value) == turn.bytes[span])
         };
         if !turns.iter().all(is_as_written) {
             continue;
@@ -162,7 +163,8 @@ pub(super) fn find_length(turns: &[&Turn], text: bool) -> Option<(Rule, i32)> {
 /// What ends a message of text.
 pub(super) fn find_terminator(turns: &[&Turn]) -> Option<&'static [u8]> {
     let ends_all = |end: &&[u8]| turns.iter().all(|turn| turn.bytes.ends_with(end));
-    let ends_lines = |end: &&[u8]| 2 * turns.iter().filter(|turn| find(turn.bytes, end).is_some()).count() > turns.len();
+    let ends_lines =
+        |end: &&[u8]| 2 * turns.iter().filter(|turn| find(turn.bytes, end).is_some()).count() > turns.len();
     TERMINATORS.into_iter().find(ends_all).or_else(|| TERMINATORS[2..4].iter().copied().find(ends_lines))
 }
 
@@ -180,7 +182,8 @@ fn line_size(bytes: &[u8], end: &[u8]) -> usize {
             let rest = bytes[head..].get(usize::try_from(size).ok()?..)?;
             // A checksum may stand between the body and the last terminator.
             let closing = find(&rest[..rest.len().min(12)], end).map(|at| at + end.len());
-            let closing = closing.filter(|size| *size == end.len() || (*size == rest.len() && !rest[0].is_ascii_alphabetic()));
+            let closing =
+                closing.filter(|size| *size == end.len() || (*size == rest.len() && !rest[0].is_ascii_alphabetic()));
             let is_whole = rest.is_empty() || (head > line && closing.is_none());
             closing.or(is_whole.then_some(0)).map(|closing| bytes.len() - rest.len() + closing)
         })
@@ -195,7 +198,10 @@ impl Envelope {
             let special: BTreeSet<u8> = self.open.iter().chain(&self.close).copied().chain([escape]).collect();
             [escape].into_iter().chain(special.into_iter().flat_map(|byte| [byte, byte ^ flip])).collect()
         };
-        [0x10, 0x1b, 0x7d, 0x5c].into_iter().flat_map(|escape| [0x20, 0, 0x80, 0x40].map(|flip| key(escape, flip))).collect()
+        [0x10, 0x1b, 0x7d, 0x5c]
+            .into_iter()
+            .flat_map(|escape| [0x20, 0, 0x80, 0x40].map(|flip| key(escape, flip)))
+            .collect()
     }
 
     fn size(&self, bytes: &[u8]) -> Option<usize> {
@@ -218,7 +224,8 @@ impl Envelope {
     /// The content of each message, if all are written in this way. A first turn may be a greeting that is not.
     fn contents(&self, turns: &[&Turn]) -> Option<Vec<(usize, Vec<u8>)>> {
         let frame = Frame::Envelope(self.clone());
-        let turns = turns.iter().filter(|turn| !(self.is_binary() && turn.bytes.ends_with(b"\n") && is_text(turn.bytes)));
+        let turns =
+            turns.iter().filter(|turn| !(self.is_binary() && turn.bytes.ends_with(b"\n") && is_text(turn.bytes)));
         let messages = turns.flat_map(|turn| frame.cut(turn.bytes).into_iter().map(|span| &turn.bytes[span]));
         let content = |message: &[u8]| {
             let content = self.unwrap(message).filter(|content| self.wrap(content) == message)?;
@@ -249,7 +256,8 @@ pub(super) fn find_envelope(turns: &[&Turn], plain: bool) -> Option<Envelope> {
     if let Some(close) = find_terminator(turns).filter(|_| is_text(last)) {
         let open = if first.is_ascii_alphanumeric() { &[] } else { &last[..1] };
         let codings = [Coding::Hex, Coding::UpperHex, Coding::Base64].map(|coding| envelope(open, close, coding, b""));
-        let is_coded = |coded: usize, content: &[u8]| coded >= 8 && (is_text(content) || content.iter().any(|&byte| byte < 8));
+        let is_coded =
+            |coded: usize, content: &[u8]| coded >= 8 && (is_text(content) || content.iter().any(|&byte| byte < 8));
         return codings.into_iter().find(|envelope| shows(envelope, &is_coded));
     }
     let (slip, hdlc) = (b"\xdb\xc0\xdc\xdb\xdd", b"\x7d\x7d\x5d\x7e\x5e");

@@ -28,19 +28,22 @@ impl Growth {
     /// By at least `more` bytes, near the end of what `length` covers, and so that all around it stays aligned.
     fn of(sketch: &Sketch, lengths: &[Length], length: &Length, more: usize) -> Option<Growth> {
         let sketch = Sketch { lengths: lengths.to_vec(), ..sketch.clone() };
-        let inner = lengths.iter().filter(|it| it.measure == Measure::Items && holds(&length.covers, &it.covers));
-        if let Some(items) = inner.last().filter(|it| it.covers.len() >= it.unit) {
+        let inner = lengths.iter().rfind(|it| it.measure == Measure::Items && holds(&length.covers, &it.covers));
+        if let Some(items) = inner.filter(|it| it.covers.len() >= it.unit) {
             let old = items.covers.end - items.unit..items.covers.end;
             let outer = lengths.iter().filter(|it| holds(&it.covers, &old) && it.measure != Measure::Items);
             let times = more.div_ceil(items.unit).next_multiple_of(outer.map(|it| it.unit).max().unwrap_or(1));
             return Some(Growth { new: sketch.bytes[old.clone()].repeat(1 + times), old });
         }
-        let is_free = |&at: &usize| sketch.is_plain(&(at..at + 1)) && sketch.kind.as_ref().is_none_or(|it| !it.contains(&at));
+        let is_free =
+            |&at: &usize| sketch.is_plain(&(at..at + 1)) && sketch.kind.as_ref().is_none_or(|it| !it.contains(&at));
         let mut places = length.covers.clone().rev().take(256).filter(is_free);
         let is_sized = |&at: &usize| lengths.iter().any(|it| it.covers.contains(&at) && holds(&length.covers, &it.at));
-        let is_letter = |&at: &usize| sketch.bytes[at].is_ascii_alphanumeric() && at > 0 && is_printable(sketch.bytes[at - 1]);
+        let is_letter =
+            |&at: &usize| sketch.bytes[at].is_ascii_alphanumeric() && at > 0 && is_printable(sketch.bytes[at - 1]);
         let at = places.clone().find(is_letter).or(places.clone().find(is_sized)).or(places.next())?;
-        let step = lengths.iter().filter(|it| it.covers.contains(&at)).map(|it| it.unit.max(it.align)).max().unwrap_or(1);
+        let step =
+            lengths.iter().filter(|it| it.covers.contains(&at)).map(|it| it.unit.max(it.align)).max().unwrap_or(1);
         // Four more characters of base64 or hex are still that.
         let step = if sketch.inner.iter().any(|(span, _)| span.contains(&at)) { step.max(4) } else { step };
         Some(Growth { old: at..at + 1, new: vec![sketch.bytes[at]; 1 + more.next_multiple_of(step)] })
@@ -60,7 +63,8 @@ impl Growth {
     /// For a value that may be as long as it is allowed to be.
     fn reversed(&self, sketch: &Sketch, length: &Length) -> Option<Growth> {
         let old = self.old.start.checked_sub(self.new.len() - self.old.len())?..self.old.end;
-        (holds(&length.covers, &old) && sketch.is_plain(&old)).then(|| Growth { old, new: sketch.bytes[self.old.clone()].to_vec() })
+        (holds(&length.covers, &old) && sketch.is_plain(&old))
+            .then(|| Growth { old, new: sketch.bytes[self.old.clone()].to_vec() })
     }
 }
 
@@ -105,7 +109,8 @@ pub(super) fn test(tester: &mut Tester, shape: usize, at: usize) {
         spell_wider(tester, at, &length);
     }
     let all = tester.sketch(at).lengths.clone();
-    let innermost = all.iter().filter(|it| it.sure == Sure::Confirmed && !all.iter().any(|inner| holds(&it.covers, &inner.at)));
+    let innermost =
+        all.iter().filter(|it| it.sure == Sure::Confirmed && !all.iter().any(|inner| holds(&it.covers, &inner.at)));
     for length in innermost.take(3) {
         for size in [140, 300] {
             grow_far(tester, at, length, size);
@@ -123,7 +128,8 @@ fn weigh(tester: &mut Tester, at: usize, candidates: &mut [Length], nth: usize) 
     let joins = |it: &&Length| growth.reaches(it) && base.iter().all(|old| old.agrees_with(it) || !is_certain(old));
     let more = candidates.iter().filter(joins).filter(|it| !base.iter().any(|old| is_same(old, it)));
     let fewer = base.iter().filter(|it| growth.reaches(it) && !is_certain(it)).map(|it| without(&base, it));
-    let others: Vec<Vec<Length>> = more.take(COMPANIONS).map(|it| with(&base, it)).chain(fewer.take(COMPANIONS)).collect();
+    let others: Vec<Vec<Length>> =
+        more.take(COMPANIONS).map(|it| with(&base, it)).chain(fewer.take(COMPANIONS)).collect();
     let mut tries: Vec<(Growth, Vec<Length>)> = Vec::new();
     for lengths in [base.clone()].into_iter().chain(others) {
         tries.extend(Growth::of(&sketch, &lengths, &length, 1).map(|growth| (growth, lengths)));
@@ -134,7 +140,9 @@ fn weigh(tester: &mut Tester, at: usize, candidates: &mut [Length], nth: usize) 
         it.weight += by;
         it.sure = if by == CONFIRMED { Sure::Confirmed } else { it.sure };
     };
-    let is_text = |it: &Length| it.covers.len() > 2 && sketch.bytes[it.covers.start..it.covers.end - 1].iter().all(|&it| is_printable(it));
+    let is_text = |it: &Length| {
+        it.covers.len() > 2 && sketch.bytes[it.covers.start..it.covers.end - 1].iter().all(|&it| is_printable(it))
+    };
     for (growth, lengths) in tries {
         let right = tester.taken(at, &growth.apply(&sketch, &lengths))?;
         if !right.is_accepted() {
@@ -142,8 +150,11 @@ fn weigh(tester: &mut Tester, at: usize, candidates: &mut [Length], nth: usize) 
         }
         for member in lengths.iter().filter(|it| growth.reaches(it) && it.sure < Sure::Confirmed) {
             let stale = tester.taken(at, &growth.apply(&sketch, &without(&lengths, member)))?;
-            let stated = (member.value() as isize + (growth.new.len() as isize - growth.old.len() as isize) / member.unit as isize).max(0);
-            let empty = tester.taken(at, &overwritten(&sketch, &lengths, member, &number::write(member.wire, stated as u64)))?;
+            let stated = (member.value() as isize
+                + (growth.new.len() as isize - growth.old.len() as isize) / member.unit as isize)
+                .max(0);
+            let empty = tester
+                .taken(at, &overwritten(&sketch, &lengths, member, &number::write(member.wire, stated as u64)))?;
             if stale.min(empty) < right {
                 adjust(member, CONFIRMED);
             } else if !is_text(member) && is_same(member, &length) && member.measure != Measure::Frame {
@@ -175,13 +186,16 @@ fn adopt(tester: &mut Tester, at: usize, old: &Length, new: &Length) {
     };
     for (nth, sample) in traffic.samples.iter_mut().enumerate() {
         let (sketch, candidates) = (&mut sample.sketch, tester.survey.shapes.iter_mut().filter(|(of, _)| *of == nth));
-        let is_alike = |it: &&mut Length| nth == at || (is_frame && it.measure == Measure::Frame && traffic.voices[sample.voice].frame == frame);
+        let is_alike = |it: &&mut Length| {
+            nth == at || (is_frame && it.measure == Measure::Frame && traffic.voices[sample.voice].frame == frame)
+        };
         let all = sketch.lengths.iter_mut().chain(candidates.flat_map(|(_, candidates)| candidates));
         all.filter(is_alike).for_each(|length| reread(length, &sketch.bytes));
     }
     for voice in traffic.voices.iter_mut().filter(|it| is_frame && it.frame == frame) {
         if let Frame::Length(rule) = &mut voice.frame {
-            (rule.at, rule.wire, rule.extra) = (new.at.start, new.wire, rule.extra + old.at.end as isize - new.at.end as isize);
+            (rule.at, rule.wire, rule.extra) =
+                (new.at.start, new.wire, rule.extra + old.at.end as isize - new.at.end as isize);
         }
     }
 }
@@ -207,12 +221,18 @@ fn spell_wider(tester: &mut Tester, at: usize, length: &Length) -> Option<()> {
 /// The other ways in which the same bytes give a length its value.
 fn other_readings(sketch: &Sketch, length: &Length) -> Vec<Length> {
     let others = Sketch { lengths: without(&sketch.lengths, length), ..sketch.clone() };
-    let places = (length.at.start.saturating_sub(3)..length.at.end).filter(|_| !matches!(length.wire, Wire::Text { .. }));
+    let places =
+        (length.at.start.saturating_sub(3)..length.at.end).filter(|_| !matches!(length.wire, Wire::Text { .. }));
     let wires = || VARINTS[..3].iter().chain(&FIXED[..4]).filter(|wire| **wire != length.wire);
-    let readings = places.flat_map(|start| wires().filter_map(move |&wire| Some((wire, number::read(wire, &sketch.bytes, start)?))));
+    let readings = places
+        .flat_map(|start| wires().filter_map(move |&wire| Some((wire, number::read(wire, &sketch.bytes, start)?))));
     let is_free = |span: &Span| others.is_plain(span) && sketch.kind.as_ref().is_none_or(|kind| !overlaps(kind, span));
-    let same = readings.filter(|(_, (value, span))| *value == length.value() && overlaps(span, &length.at) && is_free(span) && span.end < length.covers.end);
-    same.map(|(wire, (_, span))| length.reread(wire, span)).filter(|new| others.lengths.iter().all(|it| it.agrees_with(new))).collect()
+    let same = readings.filter(|(_, (value, span))| {
+        *value == length.value() && overlaps(span, &length.at) && is_free(span) && span.end < length.covers.end
+    });
+    same.map(|(wire, (_, span))| length.reread(wire, span))
+        .filter(|new| others.lengths.iter().all(|it| it.agrees_with(new)))
+        .collect()
 }
 
 /// Grows a value to `size`. If the target refuses that, the lengths around it are tried in their other readings.
@@ -221,21 +241,29 @@ fn grow_far(tester: &mut Tester, at: usize, like: &Length, size: usize) -> Optio
     let length = sketch.lengths.iter().find(|it| overlaps(&it.at, &like.at))?;
     let growth = Growth::of(&sketch, &sketch.lengths, length, size.checked_sub(length.covers.len())?.max(1))?;
     let chain: Vec<&Length> = sketch.lengths.iter().filter(|it| growth.reaches(it)).collect();
-    if size < 256 && chain.iter().all(|it| it.wire != BYTE) || tester.taken(at, &growth.apply(&sketch, &sketch.lengths))? != Taken::Refused {
+    if size < 256 && chain.iter().all(|it| it.wire != BYTE)
+        || tester.taken(at, &growth.apply(&sketch, &sketch.lengths))? != Taken::Refused
+    {
         return None;
     }
     let readings: Vec<Vec<Length>> = chain.iter().map(|it| other_readings(&sketch, it)).collect();
     let one = chain.iter().zip(&readings).flat_map(|(old, all)| all.iter().map(|new| vec![(*old, new)]));
     let all_as = |like: &dyn Fn(Wire) -> bool| {
-        chain.iter().zip(&readings).filter_map(|(old, all)| Some((*old, all.iter().find(|new| like(new.wire))?))).collect::<Vec<_>>()
+        chain
+            .iter()
+            .zip(&readings)
+            .filter_map(|(old, all)| Some((*old, all.iter().find(|new| like(new.wire))?)))
+            .collect::<Vec<_>>()
     };
-    let schemes = [Varint::Leb128, Varint::Ber].map(|it| all_as(&|wire| matches!(wire, Wire::Varint { scheme, .. } if scheme == it)));
+    let schemes = [Varint::Leb128, Varint::Ber]
+        .map(|it| all_as(&|wire| matches!(wire, Wire::Varint { scheme, .. } if scheme == it)));
     let orders = [false, true].map(|little| all_as(&|wire| number::is_little(wire) == Some(little)));
     for changes in one.chain(schemes).chain(orders).filter(|changes| !changes.is_empty()) {
         let lengths = changes.iter().fold(sketch.lengths.clone(), |all, (old, new)| with(&without(&all, old), new));
         let taken = tester.taken(at, &growth.apply(&sketch, &lengths))?;
         // A plain byte that is written as a varint states a wrong length, on which a target may well fail.
-        let is_proof = taken.is_accepted() || (taken == Taken::Failed && changes.iter().all(|(old, _)| old.wire != BYTE || size < 256));
+        let is_proof = taken.is_accepted()
+            || (taken == Taken::Failed && changes.iter().all(|(old, _)| old.wire != BYTE || size < 256));
         if is_proof {
             changes.iter().for_each(|(old, new)| adopt(tester, at, old, new));
             break;

@@ -27,7 +27,8 @@ pub(super) fn mark_trailer(traffic: &mut Traffic, voice: usize) {
     let all: HashSet<&[u8]> = members.iter().flat_map(|&at| traffic.samples[at].runs()).collect();
     let sizes: HashSet<usize> = all.iter().map(|it| it.len()).collect();
     let ending = |size: usize| {
-        let ends: HashSet<_> = all.iter().map(|it| it.get(it.len().checked_sub(size).filter(|at| *at > 1)?..)).collect();
+        let ends: HashSet<_> =
+            all.iter().map(|it| it.get(it.len().checked_sub(size).filter(|at| *at > 1)?..)).collect();
         ends.iter().next().copied().flatten().filter(|_| ends.len() == 1 && sizes.len() > 1)
     };
     let is_mark = |end: &[u8]| !end.contains(&0) && !end[0].is_ascii_alphanumeric() && !b"}]>\")".contains(&end[0]);
@@ -35,7 +36,8 @@ pub(super) fn mark_trailer(traffic: &mut Traffic, voice: usize) {
     let terminator = if let Frame::Terminator(end) = traffic.voices[voice].frame { end } else { b"" };
     for at in traffic.of(voice) {
         let sketch = &mut traffic.samples[at].sketch;
-        let line_end = [terminator, b"\r\n", b"\n"].into_iter().find(|end| !end.is_empty() && sketch.bytes.ends_with(end));
+        let line_end =
+            [terminator, b"\r\n", b"\n"].into_iter().find(|end| !end.is_empty() && sketch.bytes.ends_with(end));
         let line_end = line_end.filter(|_| sketch.is_text).map(<[u8]>::len);
         let own = line_end.unwrap_or(if members.contains(&at) && !sketch.is_text { shared } else { 0 });
         let closes = |sum: &super::sketch::Sum| sum.at.end > sketch.bytes.len() - own;
@@ -52,8 +54,12 @@ pub(super) fn mark(traffic: &mut Traffic, voice: usize) {
         let span = |sample: &&Sample| {
             let sketch = &sample.sketch;
             let end = sketch.body_end();
-            let span = if is_text { words(&sketch.bytes[..end.min(256)]).into_iter().nth(nth) } else { Some(nth..nth + 1) };
-            let after = |span: Span| sketch.lengths.iter().find(|it| it.at.start == span.start && is_text).map_or(span.start, |it| it.at.end)..span.end;
+            let span =
+                if is_text { words(&sketch.bytes[..end.min(256)]).into_iter().nth(nth) } else { Some(nth..nth + 1) };
+            let after = |span: Span| {
+                sketch.lengths.iter().find(|it| it.at.start == span.start && is_text).map_or(span.start, |it| it.at.end)
+                    ..span.end
+            };
             span.map(after).filter(|span| !span.is_empty() && span.end <= end && sketch.is_plain(span))
         };
         let spans: Vec<_> = samples.iter().map(span).collect();
@@ -63,25 +69,39 @@ pub(super) fn mark(traffic: &mut Traffic, voice: usize) {
     let columns: Vec<Column> = (0..if is_text { WORDS } else { BYTES }).map(column).collect();
     let is_varied = samples.iter().any(|it| it.sketch.bytes != samples[0].sketch.bytes);
     let usable = || columns.iter().filter(|it| 4 * it.values.iter().flatten().count() >= 3 * samples.len());
-    let kinds: Vec<&Column> = usable().filter(|it| it.distinct() > 1 && it.distinct() <= 12.max(samples.len() / 4)).collect();
-    let counter = usable().filter(|it| it.counts(&samples, is_text)).last();
+    let kinds: Vec<&Column> =
+        usable().filter(|it| it.distinct() > 1 && it.distinct() <= 12.max(samples.len() / 4)).collect();
+    let counter = usable().rfind(|it| it.counts(&samples, is_text));
     let is_name = |it: &&Column| it.values.iter().flatten().all(|word| word[0].is_ascii_alphabetic() && word.len() > 1);
     let other = |it: &&Column| counter.is_none_or(|counter| !std::ptr::eq(*it, counter));
     let kind = match is_text {
         true => {
-            let is_keyword = |it: &&Column| it.values.iter().flatten().all(|word| !word.iter().any(u8::is_ascii_lowercase));
+            let is_keyword =
+                |it: &&Column| it.values.iter().flatten().all(|word| !word.iter().any(u8::is_ascii_lowercase));
             let first = usable().find(other);
             let is_label = first.is_some_and(|it| it.distinct() == 1);
             let is_command = |it: &&Column| is_keyword(it) || samples[0].write.is_some();
-            kinds.iter().copied().filter(is_name).find(is_command).filter(|_| is_label || !first.is_some_and(|it| is_name(&it) || samples[0].write.is_none())).or(first)
+            kinds
+                .iter()
+                .copied()
+                .filter(is_name)
+                .find(is_command)
+                .filter(|_| is_label || !first.is_some_and(|it| is_name(&it) || samples[0].write.is_none()))
+                .or(first)
         }
         // Types are often numbered in the order of their use.
-        false => kinds.iter().copied().find(|it| other(it) || it.is_first_of(&kinds) && kinds.get(1).is_none_or(|next| !it.is_next_to(next))),
+        false => kinds
+            .iter()
+            .copied()
+            .find(|it| other(it) || it.is_first_of(&kinds) && kinds.get(1).is_none_or(|next| !it.is_next_to(next))),
     };
     let counter = counter.filter(|it| kind.is_none_or(|kind| !std::ptr::eq(*it, kind)));
-    let is_constant = |it: &&Column| it.distinct() == 1 && it.values.iter().all(|value| value.is_some_and(|it| it != [0]));
+    let is_constant =
+        |it: &&Column| it.distinct() == 1 && it.values.iter().all(|value| value.is_some_and(|it| it != [0]));
     let constant = columns.iter().take_while(is_constant).count();
-    let is_word = samples.first().is_some_and(|it| it.sketch.bytes[..constant.min(it.sketch.bytes.len())].iter().all(|&byte| is_printable(byte)));
+    let is_word = samples.first().is_some_and(|it| {
+        it.sketch.bytes[..constant.min(it.sketch.bytes.len())].iter().all(|&byte| is_printable(byte))
+    });
     let magic = if is_text || !is_varied { 0 } else { constant.min(if is_word { 8 } else { 4 }) };
     let spans = |column: Option<&Column>| column.map_or(vec![None; members.len()], |it| it.spans.clone());
     let (kinds, counters) = (spans(kind), spans(counter));
@@ -90,7 +110,8 @@ pub(super) fn mark(traffic: &mut Traffic, voice: usize) {
         let wires = sketch.lengths.iter().map(|it| it.wire).chain(sketch.sums.iter().map(|it| it.wire));
         sketch.little = wires.filter_map(is_little).next();
         let is_first = |it: &Span| overlaps(it, &(0..magic));
-        (sketch.magic, sketch.kind, sketch.counter) = (if kind.as_ref().is_some_and(is_first) { 0 } else { magic }, kind, counter);
+        (sketch.magic, sketch.kind, sketch.counter) =
+            (if kind.as_ref().is_some_and(is_first) { 0 } else { magic }, kind, counter);
     }
 }
 
@@ -104,7 +125,10 @@ impl Column<'_> {
     }
 
     fn is_next_to(&self, other: &Column) -> bool {
-        self.spans.iter().zip(&other.spans).any(|pair| matches!(pair, (Some(own), Some(its)) if its.start - own.end <= 1))
+        self.spans
+            .iter()
+            .zip(&other.spans)
+            .any(|pair| matches!(pair, (Some(own), Some(its)) if its.start - own.end <= 1))
     }
 
     /// Whether it goes up by one from each message to the next on a channel.
@@ -117,7 +141,9 @@ impl Column<'_> {
         for (sample, value) in samples.iter().zip(&self.values) {
             let now = value.and_then(number);
             let before = last.insert((sample.conversation, sample.channel), now);
-            steps.extend(before.map(|before| before.zip(now).is_some_and(|(before, now)| before.checked_add(1) == Some(now))));
+            steps.extend(
+                before.map(|before| before.zip(now).is_some_and(|(before, now)| before.checked_add(1) == Some(now))),
+            );
         }
         !steps.is_empty() && 4 * steps.iter().filter(|is_one| **is_one).count() > 3 * steps.len()
     }

@@ -27,8 +27,11 @@ pub(super) struct Search<'a> {
 /// The likeliest first.
 pub(super) fn candidates(sketch: &Sketch, siblings: &[&[u8]]) -> Vec<Length> {
     let (bytes, end) = (&sketch.bytes, sketch.body_end());
-    let is_text = |at: usize| is_printable(bytes[at]) || (at > 0 && is_printable(bytes[at - 1]) && bytes[at..].starts_with(b"\r\n"))
-        || (at > 1 && bytes[at - 1..].starts_with(b"\r\n"));
+    let is_text = |at: usize| {
+        is_printable(bytes[at])
+            || (at > 0 && is_printable(bytes[at - 1]) && bytes[at..].starts_with(b"\r\n"))
+            || (at > 1 && bytes[at - 1..].starts_with(b"\r\n"))
+    };
     let counts = (0..bytes.len()).scan(0, |count, at| {
         *count += usize::from(!is_text(at));
         Some(*count)
@@ -83,7 +86,9 @@ impl Search<'_> {
     /// How much a stretch looks like one value, or `None` if it cannot be one.
     fn fit(&self, covers: &Span) -> Option<i32> {
         let sketch = self.sketch;
-        if covers.end > self.end || sketch.taken().any(|taken| crosses(taken, covers) || (holds(taken, covers) && taken != covers)) {
+        if covers.end > self.end
+            || sketch.taken().any(|taken| crosses(taken, covers) || (holds(taken, covers) && taken != covers))
+        {
             return None;
         }
         let is_value = sketch.taken().chain(sketch.varying.iter().map(|(span, _)| span)).any(|span| span == covers);
@@ -100,11 +105,13 @@ impl Search<'_> {
     /// What the field itself says: zeros in its high bytes, and the byte order of the frame.
     fn form(&self, wire: Wire, at: &Span) -> Option<i32> {
         let sketch = self.sketch;
-        let is_known = sketch.taken().chain(&sketch.counter).any(|taken| overlaps(taken, at)) || at.start < sketch.magic;
+        let is_known =
+            sketch.taken().chain(&sketch.counter).any(|taken| overlaps(taken, at)) || at.start < sketch.magic;
         if is_known || sketch.varies(at) || at.end > self.end {
             return None;
         }
-        let in_text = self.texts.iter().any(|text| overlaps(text, at) && text.start < at.start && at.start - text.start > 1);
+        let in_text =
+            self.texts.iter().any(|text| overlaps(text, at) && text.start < at.start && at.start - text.start > 1);
         let order = is_little(wire).zip(sketch.little).map_or(0, |(own, usual)| if own == usual { 1 } else { -3 });
         let width = match (wire, at.len()) {
             (Wire::Fixed { .. }, 2) => 1,
@@ -126,7 +133,8 @@ impl Search<'_> {
             Some(((value as i64).wrapping_sub(length.value() as i64).wrapping_mul(length.unit as i64), grown))
         };
         let changes: Vec<_> = self.siblings.iter().filter_map(change).filter(|(_, grown)| *grown != 0).collect();
-        let (agreeing, staying) = (changes.iter().filter(|(by, grown)| by == grown), changes.iter().filter(|(by, _)| *by == 0));
+        let (agreeing, staying) =
+            (changes.iter().filter(|(by, grown)| by == grown), changes.iter().filter(|(by, _)| *by == 0));
         match (agreeing.count(), staying.count()) {
             (0, 1..) if length.covers.end == self.end => -3,
             (agreeing, _) if 2 * agreeing >= changes.len() => 3 * agreeing.min(3) as i32,
@@ -163,7 +171,12 @@ impl Search<'_> {
             let texts: Vec<Span> = self.texts.iter().filter(|text| text.start >= at.end).take(4).cloned().collect();
             for text in texts.iter().filter(|text| value <= text.len() + 1 && text.start - at.end < 32) {
                 self.offer(&like, from(text.start), 0, if text.start == at.end { 0 } else { -3 });
-                self.offer(&like, text.end.saturating_sub(value).max(text.start + 1)..text.end, 0, if value < text.len() { -3 } else { -99 });
+                self.offer(
+                    &like,
+                    text.end.saturating_sub(value).max(text.start + 1)..text.end,
+                    0,
+                    if value < text.len() { -3 } else { -99 },
+                );
             }
             if let Some(text) = texts.first().filter(|text| text.start == at.end && text.len().abs_diff(value) == 1) {
                 self.offer(&like, text.clone(), value as isize - text.len() as isize, -6);
@@ -177,7 +190,12 @@ impl Search<'_> {
             }
             let is_whole = [bytes.len(), end, bytes.len() - at.end, bytes.len() - at.start].contains(&value);
             if is_whole && at.end < end && value != end - at.end {
-                self.offer(&like, at.end..end, value as isize - (end - at.end) as isize, -i32::from(value != bytes.len()));
+                self.offer(
+                    &like,
+                    at.end..end,
+                    value as isize - (end - at.end) as isize,
+                    -i32::from(value != bytes.len()),
+                );
             }
             self.units(&like, value);
         }
@@ -207,27 +225,43 @@ impl Search<'_> {
     fn spelled(&mut self) {
         let (bytes, end) = (&self.sketch.bytes, self.end);
         let all = words(&bytes[..end.min(SCANNED)]);
-        let is_bound = |at: usize| at >= end || !bytes[at].is_ascii_alphanumeric() || !bytes[at - 1].is_ascii_alphanumeric();
-        for (nth, word) in all.iter().enumerate().filter(|(_, word)| !self.sketch.taken().any(|it| overlaps(it, word))) {
-            let digits = word.start..word.start + bytes[word.clone()].iter().take_while(|it| it.is_ascii_digit()).count();
-            let hex = number::spelling(&bytes[word.clone()], 16).filter(|_| word.len() > 1).map(|wire| (wire, word.clone(), -2));
+        let is_bound =
+            |at: usize| at >= end || !bytes[at].is_ascii_alphanumeric() || !bytes[at - 1].is_ascii_alphanumeric();
+        for (nth, word) in all.iter().enumerate().filter(|(_, word)| !self.sketch.taken().any(|it| overlaps(it, word)))
+        {
+            let digits =
+                word.start..word.start + bytes[word.clone()].iter().take_while(|it| it.is_ascii_digit()).count();
+            let hex = number::spelling(&bytes[word.clone()], 16)
+                .filter(|_| word.len() > 1)
+                .map(|wire| (wire, word.clone(), -2));
             let decimal = number::spelling(&bytes[digits.clone()], 10).map(|wire| (wire, digits, 0));
             let label = all[..nth].last().map(|label| bytes[label.clone()].to_ascii_lowercase()).unwrap_or_default();
-            let is_labelled = [&b"len"[..], b"size", b"bytes"].iter().any(|it| memchr::memmem::find(&label, it).is_some());
+            let is_labelled =
+                [&b"len"[..], b"size", b"bytes"].iter().any(|it| memchr::memmem::find(&label, it).is_some());
             for (wire, at, weight) in decimal.into_iter().chain(hex) {
-                let Some((value, _)) = number::read(wire, bytes, at.start).filter(|(it, _)| (1..=bytes.len() as u64).contains(it)) else { continue };
-                let (value, like) = (value as usize, Search::blank(at.clone(), wire, weight - 4 + 4 * i32::from(is_labelled)));
+                let Some((value, _)) =
+                    number::read(wire, bytes, at.start).filter(|(it, _)| (1..=bytes.len() as u64).contains(it))
+                else {
+                    continue;
+                };
+                let (value, like) =
+                    (value as usize, Search::blank(at.clone(), wire, weight - 4 + 4 * i32::from(is_labelled)));
                 let is_start = |&start: &usize| {
-                    start == at.end || bytes[start - 1] == b'\n' || (start < at.end + 48 && !bytes[start - 1].is_ascii_alphanumeric())
+                    start == at.end
+                        || bytes[start - 1] == b'\n'
+                        || (start < at.end + 48 && !bytes[start - 1].is_ascii_alphanumeric())
                 };
                 let next = all.get(nth + 1).map_or(end, |next| next.start);
                 for start in (at.end..end.min(SCANNED)).filter(is_start) {
                     let is_near = start <= next || bytes[start - 1] == b'\n';
-                    let on_separator = start < next && bytes[start - 1] != b'\n' && (start == at.end || bytes[start].is_ascii_whitespace());
+                    let on_separator = start < next
+                        && bytes[start - 1] != b'\n'
+                        && (start == at.end || bytes[start].is_ascii_whitespace());
                     let weight = if is_near { 1 } else { -2 } - 2 * i32::from(on_separator);
                     if start + value <= end && is_bound(start + value) {
                         let ends_line = bytes.get(start + value).is_none_or(|byte| b"\r\n".contains(byte));
-                        let splits = !ends_line && bytes[start..start + value].iter().any(|byte| !byte.is_ascii_alphanumeric());
+                        let splits =
+                            !ends_line && bytes[start..start + value].iter().any(|byte| !byte.is_ascii_alphanumeric());
                         self.offer(&like, start..start + value, 0, weight - 3 * i32::from(splits));
                     } else if start + value == bytes.len() {
                         self.offer(&like, start..end, (bytes.len() - end) as isize, weight - 4);
@@ -247,9 +281,19 @@ impl Search<'_> {
             let (own, mut others) = (length.clone(), strong.iter());
             let agreeing = others.by_ref().filter(|other| other.agrees_with(&own));
             let bonus = agreeing.map(|other| match other.at.start.checked_sub(own.covers.end) {
-                _ if holds(&own.covers, &other.at) && other.covers.end == own.covers.end && own.covers.end < self.end => 6,
+                _ if holds(&own.covers, &other.at)
+                    && other.covers.end == own.covers.end
+                    && own.covers.end < self.end =>
+                {
+                    6
+                }
                 _ if holds(&own.covers, &other.at) && other.at.start <= own.covers.start + 2 => 1,
-                _ if holds(&other.covers, &own.at) && other.covers.end == own.covers.end && own.covers.end < self.end => 3,
+                _ if holds(&other.covers, &own.at)
+                    && other.covers.end == own.covers.end
+                    && own.covers.end < self.end =>
+                {
+                    3
+                }
                 _ if other.covers.start == own.covers.end && other.at.start == own.at.end => 6,
                 _ if own.covers.start == other.covers.end && own.at.start == other.at.end => 4,
                 Some(0..=2) if other.wire == own.wire => 3,
@@ -306,7 +350,13 @@ impl Search<'_> {
         for item in &mut items {
             item.weight = self.fit(&item.covers)? + self.form(wire, &item.at)?;
             let is_int = [1, 2, 4, 8].contains(&item.covers.len()) && layout.tag + layout.gap > 0;
-            weight += if item.covers.is_empty() && wire == BYTE { -4 } else if item.covers.is_empty() { -2 } else { item.weight + 3 + i32::from(is_int) };
+            weight += if item.covers.is_empty() && wire == BYTE {
+                -4
+            } else if item.covers.is_empty() {
+                -2
+            } else {
+                item.weight + 3 + i32::from(is_int)
+            };
         }
         Some((weight, items))
     }
@@ -325,9 +375,24 @@ struct Layout {
 
 static LAYOUTS: std::sync::LazyLock<Vec<Layout>> = std::sync::LazyLock::new(|| {
     let headers = [(1, 0, 0), (0, 0, 1), (2, 0, 1), (4, 0, 3), (0, 1, 3), (0, 2, 3), (0, 4, 4), (1, 1, 5), (3, 0, 5)];
-    let rests = [(0, false, 1, 0), (0, true, 1, 2), (0, false, 4, 3), (0, true, 4, 4), (1, false, 1, 6), (2, false, 1, 5), (4, false, 1, 4)];
+    let rests = [
+        (0, false, 1, 0),
+        (0, true, 1, 2),
+        (0, false, 4, 3),
+        (0, true, 4, 4),
+        (1, false, 1, 6),
+        (2, false, 1, 5),
+        (4, false, 1, 4),
+    ];
     let all = headers.into_iter().flat_map(|(tag, gap, doubt)| {
-        rests.map(|(trailer, inclusive, align, more)| Layout { tag, gap, trailer, inclusive, align, doubt: doubt + more })
+        rests.map(|(trailer, inclusive, align, more)| Layout {
+            tag,
+            gap,
+            trailer,
+            inclusive,
+            align,
+            doubt: doubt + more,
+        })
     });
     all.collect()
 });

@@ -75,8 +75,10 @@ pub fn infer(recordings: &[Vec<Recording>], witness: Option<&mut dyn Witness>) -
     };
     let format = draft(true).or_else(|_| draft(false))?;
     let asked = inquiry.as_ref().filter(|it| it.asked > 0).map(|it| (it.asked, it.is_spent));
-    let is_checked = |it: &sketch::Sketch| !it.sums.is_empty() || (it.is_text && it.lengths.iter().any(|it| it.sure == Sure::Confirmed));
-let has_checks = survey.traffic.samples.iter().any(|it| it.write.is_some() && is_checked(&it.sketch));
+    let is_checked = |it: &sketch::Sketch| {
+        !it.sums.is_empty() || (it.is_text && it.lengths.iter().any(|it| it.sure == Sure::Confirmed))
+    };
+    let has_checks = survey.traffic.samples.iter().any(|it| it.write.is_some() && is_checked(&it.sketch));
     Ok(Inferred { format, summary: summary(&survey, asked), has_checks, failures: inquiry.map_or(0, |it| it.failures) })
 }
 
@@ -96,7 +98,8 @@ fn gives_back(format: &Format, recording: &Recording) -> Result<(), Unexplained>
 
 fn summary(survey: &Survey, asked: Option<(usize, bool)>) -> String {
     let samples = || survey.shapes.iter().map(|(at, _)| &survey.traffic.samples[*at]).filter(|it| it.write.is_some());
-    let kinds: std::collections::HashSet<_> = samples().map(|it| (survey::kind(it), it.sketch.kind.is_none().then_some(it.sketch.bytes.len()))).collect();
+    let kinds: std::collections::HashSet<_> =
+        samples().map(|it| (survey::kind(it), it.sketch.kind.is_none().then_some(it.sketch.bytes.len()))).collect();
     let count = |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
     let tally = |all: Vec<Sure>, what: &str| match all.iter().filter(|sure| **sure == Sure::Confirmed).count() {
         0 => count(all.len(), what),
@@ -110,5 +113,10 @@ fn summary(survey: &Survey, asked: Option<(usize, bool)>) -> String {
         Some((asked, true)) => format!("; the target was asked {asked} times, and then the time was up"),
         None => String::new(),
     };
-    format!("{style}, {} of message with {} and {}{asked}", count(kinds.len(), "type"), tally(lengths, "length"), tally(sums, "checksum"))
+    format!(
+        "{style}, {} of message with {} and {}{asked}",
+        count(kinds.len(), "type"),
+        tally(lengths, "length"),
+        tally(sums, "checksum")
+    )
 }

@@ -105,7 +105,8 @@ pub(super) fn element(wire: Wire, name: &str) -> Draft {
         Wire::Fixed { bits, .. } => named("int").with("bits", bits),
         Wire::Text { radix, digits, upper, .. } => {
             let radix = (radix != 10).then_some(("radix", radix.to_string()));
-            let attributes = [radix, digits.map(|it| ("digits", it.to_string())), upper.then(|| ("upper", "true".into()))];
+            let attributes =
+                [radix, digits.map(|it| ("digits", it.to_string())), upper.then(|| ("upper", "true".into()))];
             attributes.into_iter().flatten().fold(named("number"), |draft, (name, value)| draft.with(name, value))
         }
         Wire::Varint { scheme: Varint::Ber, .. } => named("varint").with("scheme", "ber"),

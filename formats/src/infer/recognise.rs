@@ -29,15 +29,33 @@ pub struct Recognised {
 fn evidence(node: &Node) -> i64 {
     let size = node.source.as_ref().map_or(0, |source| source.bytes.len() as i64);
     let own = match (node.field.role, &node.field.shape, &node.value) {
-        (Role::Constant, Shape::Int(int), _) => if let IntForm::Fixed { bits } = int.form { i64::from(bits) / 2 } else { 4 },
-        (Role::Constant, _, Value::Bytes(bytes)) => 6 * bytes.iter().filter(|byte| !byte.is_ascii_whitespace()).count().min(8) as i64,
+        (Role::Constant, Shape::Int(int), _) => {
+            if let IntForm::Fixed { bits } = int.form {
+                i64::from(bits) / 2
+            } else {
+                4
+            }
+        }
+        (Role::Constant, _, Value::Bytes(bytes)) => {
+            6 * bytes.iter().filter(|byte| !byte.is_ascii_whitespace()).count().min(8) as i64
+        }
         (Role::Checksum, ..) => 8 * size.min(4),
-        (Role::Length | Role::Count, _, Value::Int(value)) => if *value > 0 { 4 + size.min(4) } else { size },
+        (Role::Length | Role::Count, _, Value::Int(value)) => {
+            if *value > 0 {
+                4 + size.min(4)
+            } else {
+                size
+            }
+        }
         (_, Shape::Int(int), Value::Int(value)) if !int.named.is_empty() => {
             let chance = ((int.max - int.min + 1) / int.named.len() as i128).max(1).ilog2().min(8);
             if int.named.iter().any(|(_, named)| named == value) { chance.into() } else { -4 }
         }
-        (_, Shape::Bytes(shape), Value::Bytes(value)) if shape.named.iter().any(|it| it.eq_ignore_ascii_case(value)) => 16,
+        (_, Shape::Bytes(shape), Value::Bytes(value))
+            if shape.named.iter().any(|it| it.eq_ignore_ascii_case(value)) =>
+        {
+            16
+        }
         _ => 0,
     };
     own + node.children().iter().map(evidence).sum::<i64>()
@@ -46,10 +64,18 @@ fn evidence(node: &Node) -> i64 {
 /// A message that is named for a word counts if the format knows that word.
 fn weigh(said: &Said, source: &str) -> i64 {
     let name = &*said.message.name;
-    let is_word = name.len() > 2 && said.bytes.get(..name.len()).is_some_and(|it| it.eq_ignore_ascii_case(name.as_bytes()));
+    let is_word =
+        name.len() > 2 && said.bytes.get(..name.len()).is_some_and(|it| it.eq_ignore_ascii_case(name.as_bytes()));
     let is_known = is_word && [format!("'{name}'"), format!("\"{name}\"")].iter().any(|it| source.contains(it));
     let is_unknown = name.starts_with("other") || name.starts_with("unknown") || (is_word && !is_known);
-    evidence(&said.message.tree).min(4 * ENOUGH) + if is_unknown { -2 * ENOUGH } else if is_known { ENOUGH + 4 } else { 0 }
+    evidence(&said.message.tree).min(4 * ENOUGH)
+        + if is_unknown {
+            -2 * ENOUGH
+        } else if is_known {
+            ENOUGH + 4
+        } else {
+            0
+        }
 }
 
 /// The built-in format that parses all of the recordings and explains them best, if one explains enough.
@@ -62,8 +88,17 @@ pub fn recognise(recordings: &[&Recording]) -> Option<Recognised> {
             let said = || conversation.steps.iter().filter_map(|step| step.said()).filter(|it| !it.bytes.is_empty());
             // A datagram is one message.
             let is_split = conversation.steps.windows(2).any(|pair| {
-                let is_datagram = recording.events.iter().any(|it| matches!(it.what, midfuzz_core::recording::Traffic::Open { framing: midfuzz_core::codec::Framing::Datagram, .. }));
-                is_datagram && pair[0].said().zip(pair[1].said()).is_some_and(|(one, other)| one.bytes.as_ptr_range().end == other.bytes.as_ptr())
+                let is_datagram = recording.events.iter().any(|it| {
+                    matches!(
+                        it.what,
+                        midfuzz_core::recording::Traffic::Open { framing: midfuzz_core::codec::Framing::Datagram, .. }
+                    )
+                });
+                is_datagram
+                    && pair[0]
+                        .said()
+                        .zip(pair[1].said())
+                        .is_some_and(|(one, other)| one.bytes.as_ptr_range().end == other.bytes.as_ptr())
             });
             if said().any(|it| it.message.is_unparsed()) || is_split {
                 // Of many flows in a capture, a few may be cut short or foreign.
@@ -82,7 +117,8 @@ pub fn recognise(recordings: &[&Recording]) -> Option<Recognised> {
         let is_explained = sum >= ENOUGH * count && sides.iter().all(|(sum, count)| 2 * sum >= ENOUGH * count / 2);
         let is_notation = NOTATIONS.contains(&builtin.name);
         let found = Recognised { name: builtin.name, format, is_notation };
-        (count > 0 && 4 * fitting > 3 * recordings.len() && is_explained).then(|| ((fitting, !is_notation, 16 * sum / count), found))
+        (count > 0 && 4 * fitting > 3 * recordings.len() && is_explained)
+            .then(|| ((fitting, !is_notation, 16 * sum / count), found))
     };
     let all = builtins().iter().rev().filter(|it| !FEATURELESS.contains(&it.name)).filter_map(fit);
     all.max_by_key(|(rank, _)| *rank).map(|(_, found)| found)

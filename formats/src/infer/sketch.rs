@@ -72,7 +72,11 @@ pub(super) struct Token {
 #[derive(Clone)]
 pub(super) enum Inner {
     /// A type of a built-in format.
-    Type { format: &'static str, name: &'static str, ends_itself: bool },
+    Type {
+        format: &'static str,
+        name: &'static str,
+        ends_itself: bool,
+    },
     Coded(Coding, Box<Sketch>),
 }
 
@@ -158,7 +162,7 @@ impl Sum {
 
     /// Two checksums that cover each other cannot both be repaired, and one follows from the other.
     pub(super) fn agrees_with(&self, other: &Sum) -> bool {
-        !overlaps(&self.at, &other.at) && !(self.reaches(&other.at) && other.reaches(&self.at))
+        !(overlaps(&self.at, &other.at) || self.reaches(&other.at) && other.reaches(&self.at))
     }
 }
 

@@ -15,33 +15,47 @@ const SEPARATORS: &[u8] = b" \t\r\n,;:=|&*#$@^~!?\"'()[]{}<>";
 pub(super) fn fields(builder: &mut Builder, span: Span) -> Vec<Part> {
     // A checksum's range starts and ends at a field.
     let covers = builder.sketch.sums.iter().flat_map(|sum| &sum.covers);
-    let mut cuts: Vec<usize> = covers.flat_map(|it| [it.start, it.end]).filter(|at| span.contains(at)).chain([span.start, span.end]).collect();
+    let mut cuts: Vec<usize> =
+        covers.flat_map(|it| [it.start, it.end]).filter(|at| span.contains(at)).chain([span.start, span.end]).collect();
     cuts.sort_unstable();
     cuts.dedup();
     let pieces = cuts.windows(2).map(|pair| pair[0]..pair[1]);
-    pieces.flat_map(|piece| if is_line(builder, &piece) { text(builder, piece) } else { binary(builder, piece) }).collect()
+    pieces
+        .flat_map(|piece| if is_line(builder, &piece) { text(builder, piece) } else { binary(builder, piece) })
+        .collect()
 }
 
 fn is_line(builder: &Builder, span: &Span) -> bool {
-    builder.sketch.is_text && (span.len() < 3 || super::frame::is_text(&builder.sketch.bytes[span.clone()]) || builder.sketch.bytes[span.clone()].iter().all(|&it| it < 0x80 && it != 0))
+    builder.sketch.is_text
+        && (span.len() < 3
+            || super::frame::is_text(&builder.sketch.bytes[span.clone()])
+            || builder.sketch.bytes[span.clone()].iter().all(|&it| it < 0x80 && it != 0))
 }
 
 /// Whether a byte parts words: it is punctuation of which each run of the message has as many.
 fn separates(builder: &Builder, byte: u8) -> bool {
     let count = |bytes: &[u8]| memchr::memchr_iter(byte, bytes).count();
-    (SEPARATORS.contains(&byte) || byte < b' ') && builder.others.iter().all(|other| count(other) == count(&builder.sketch.bytes))
+    (SEPARATORS.contains(&byte) || byte < b' ')
+        && builder.others.iter().all(|other| count(other) == count(&builder.sketch.bytes))
 }
 
 /// A word that ends at the separator after it. With none there, it keeps its size.
 fn word(builder: &mut Builder, span: Span, stem: &'static str) -> Part {
-    let next = builder.sketch.bytes.get(span.end).copied().filter(|&next| builder.sketch.is_text && !next.is_ascii_alphanumeric());
+    let next = builder
+        .sketch
+        .bytes
+        .get(span.end)
+        .copied()
+        .filter(|&next| builder.sketch.is_text && !next.is_ascii_alphanumeric());
     match next.filter(|next| !builder.sketch.bytes[span.clone()].contains(next)) {
         Some(next) => {
             let ends = if b"\r\n".contains(&next) { String::new() } else { tokens::escape(&[next]) };
             let draft = Draft::new("string").with("pattern", format!(r"[^{ends}\r\n]*"));
             Part::new(span, builder.name(stem), draft, Size::Own)
         }
-        None => Part::new(span.clone(), builder.name(stem), Draft::new("string").with("size", span.len()), Size::Elastic),
+        None => {
+            Part::new(span.clone(), builder.name(stem), Draft::new("string").with("size", span.len()), Size::Elastic)
+        }
     }
 }
 
@@ -54,7 +68,12 @@ fn text(builder: &mut Builder, span: Span) -> Vec<Part> {
         let is_number = number::spelling(run.strip_prefix(b"-").unwrap_or(run), 10) == Some(DECIMAL) && run.len() < 20;
         let is_followed = sketch.bytes.get(own.end).is_some_and(u8::is_ascii_digit);
         parts.push(if parts.len() == MOST_WORDS {
-            parts.push(Part::new(at..span.end, builder.name("text"), Draft::new("string").with("size", span.end - at), Size::Elastic));
+            parts.push(Part::new(
+                at..span.end,
+                builder.name("text"),
+                Draft::new("string").with("size", span.end - at),
+                Size::Elastic,
+            ));
             break;
         } else if class(&run[0]) {
             Part::new(own, builder.name("separator"), Draft::new("string").with("const", escape(run)), Size::Fixed)
@@ -75,11 +94,15 @@ fn binary(builder: &mut Builder, span: Span) -> Vec<Part> {
     for run in runs(span.clone(), is_text) {
         let letters = sketch.bytes[run.clone()].iter().filter(|byte| byte.is_ascii_alphanumeric()).count();
         let zeros = sketch.bytes[run.end..span.end].iter().take_while(|&&byte| byte == 0).count();
-        if run.start < at || letters < if zeros > 0 || run == span { 2 } else { 3 } || (run.len() < 4 && sketch.varies(&run)) {
+        if run.start < at
+            || letters < if zeros > 0 || run == span { 2 } else { 3 }
+            || (run.len() < 4 && sketch.varies(&run))
+        {
             continue;
         }
         parts.extend(numbers(builder, at..run.start));
-        let room = [64, 32, 24, 20, 16, 12, 8].into_iter().find(|room| (run.len() + 2..=run.len() + zeros).contains(room));
+        let room =
+            [64, 32, 24, 20, 16, 12, 8].into_iter().find(|room| (run.len() + 2..=run.len() + zeros).contains(room));
         let (string, name) = (Draft::new("string"), builder.name("text"));
         parts.push(match room.filter(|room| run.len() + zeros - room < 4 && zeros > 3) {
             Some(room) => Part::new(run.start..run.start + room, name, string.with("size", room), Size::Fixed),
@@ -108,14 +131,21 @@ fn numbers(builder: &mut Builder, span: Span) -> Vec<Part> {
             let (mut integers, mut start) = (Vec::new(), own.start);
             while start < own.end {
                 let (size, little) = width(&sketch.bytes[start..own.end], sketch.little);
-                integers.push(Part::new(start..start + size, builder.name("number"), number::element(fixed(size, little), ""), Size::Fixed));
+                integers.push(Part::new(
+                    start..start + size,
+                    builder.name("number"),
+                    number::element(fixed(size, little), ""),
+                    Size::Fixed,
+                ));
                 start += size;
             }
             if integers.len() == 1 {
                 parts.extend(integers);
                 continue;
             }
-            let draft = Draft::new("struct").with("edit", "bytes").noting("guessed: so these are also tried at other offsets and widths");
+            let draft = Draft::new("struct")
+                .with("edit", "bytes")
+                .noting("guessed: so these are also tried at other offsets and widths");
             let mut part = Part::new(own, builder.name("numbers"), draft, Size::Fixed);
             part.parts = integers;
             part
@@ -132,7 +162,9 @@ fn width(bytes: &[u8], little: Option<bool>) -> (usize, bool) {
         ([_, _, 0, 0, ..], Some(true)) | ([1..=255, _, 0, 0], None) => (4, true),
         ([_, 0, ..] | [16..=255, 1..16, ..], Some(true)) | ([1..=255, 0], None) => (2, true),
         (_, Some(true)) => (1, true),
-        ([0, 0, _, 1..=255, ..] | [0, 0, 1..=255, _, ..] | [0, 0, 0, 0, ..] | [0x40 | 0x80, 0, 0, _, ..], _) => (4, false),
+        ([0, 0, _, 1..=255, ..] | [0, 0, 1..=255, _, ..] | [0, 0, 0, 0, ..] | [0x40 | 0x80, 0, 0, _, ..], _) => {
+            (4, false)
+        }
         ([0, _, ..] | [1..16, 16..=255, ..], _) => (2, false),
         ([_, _] | [16..=255, 16..=255, ..], Some(false)) => (2, false),
         _ => (1, false),
@@ -142,7 +174,8 @@ fn width(bytes: &[u8], little: Option<bool>) -> (usize, bool) {
 /// All that a length covers, as one value.
 pub(super) fn value(builder: &mut Builder, span: Span) -> Part {
     let bytes = &builder.sketch.bytes[span.clone()];
-    let is_text = bytes.iter().all(|&byte| is_printable(byte) || byte.is_ascii_whitespace()) && (bytes.len() > 3 || !builder.sketch.varies(&span));
+    let is_text = bytes.iter().all(|&byte| is_printable(byte) || byte.is_ascii_whitespace())
+        && (bytes.len() > 3 || !builder.sketch.varies(&span));
     if let [text @ .., 0] = bytes
         && text.len() > 1
         && text.iter().all(|&byte| is_printable(byte))
@@ -164,7 +197,8 @@ pub(super) fn item(builder: &Builder, size: usize) -> Draft {
 
 pub(super) fn token(builder: &mut Builder, span: Span) -> Part {
     let sketch = builder.sketch;
-    let is_text = sketch.bytes[span.clone()].iter().all(|&byte| is_printable(byte)) && (span.len() > 5 || sketch.is_text);
+    let is_text =
+        sketch.bytes[span.clone()].iter().all(|&byte| is_printable(byte)) && (span.len() > 5 || sketch.is_text);
     let is_steady = builder.others.iter().all(|other| other.len() == sketch.bytes.len());
     let is_digits = sketch.bytes[span.clone()].iter().all(u8::is_ascii_digit);
     match sketch.bytes.get(span.end) {
@@ -174,7 +208,12 @@ pub(super) fn token(builder: &mut Builder, span: Span) -> Part {
         }
         _ => {
             let draft = Draft::new(if is_text { "string" } else { "bytes" }).with("size", span.len());
-            Part::new(span, builder.name("token"), draft, if is_text && (is_digits || !is_steady) { Size::Elastic } else { Size::Fixed })
+            Part::new(
+                span,
+                builder.name("token"),
+                draft,
+                if is_text && (is_digits || !is_steady) { Size::Elastic } else { Size::Fixed },
+            )
         }
     }
 }

@@ -33,11 +33,24 @@ enum Field {
 #[derive(Clone, Copy, PartialEq)]
 enum Cover {
     /// From `start`, to `gap` before the field.
-    Before { start: usize, gap: usize },
-    FromWord { word: usize, gap: usize },
+    Before {
+        start: usize,
+        gap: usize,
+    },
+    FromWord {
+        word: usize,
+        gap: usize,
+    },
     /// From `gap` after the field, to `tail` before the end.
-    After { gap: usize, tail: usize },
-    Around { start: usize, tail: usize, zeroed: bool },
+    After {
+        gap: usize,
+        tail: usize,
+    },
+    Around {
+        start: usize,
+        tail: usize,
+        zeroed: bool,
+    },
 }
 
 #[derive(Clone)]
@@ -65,7 +78,11 @@ impl Field {
         let hex = |width| [false, true].map(|upper| digits(16, width, upper));
         let mut all = Vec::new();
         if matches!(self, Field::Head(..) | Field::Tail(..)) {
-            all.extend(if size > 8 { vec![fixed(1, false)] } else { vec![fixed(own.len(), false), fixed(own.len(), true)] }.into_iter().map(|wire| (wire, 8 * size)));
+            all.extend(
+                if size > 8 { vec![fixed(1, false)] } else { vec![fixed(own.len(), false), fixed(own.len(), true)] }
+                    .into_iter()
+                    .map(|wire| (wire, 8 * size)),
+            );
             all.dedup();
         } else if own.iter().all(u8::is_ascii_hexdigit) {
             let decimal = [number::spelling(own, 10), number::spelling(own, 10).map(|_| digits(10, Some(size), false))];
@@ -139,7 +156,9 @@ impl Rule {
         let (mut values, mut inputs, mut missed) = (HashSet::new(), Vec::new(), 0);
         for message in messages {
             match self.apply(message) {
-                Some(sum) if values.insert(&message[sum.at.clone()]) => inputs.push(covered(message, &sum.covers, &sum.at)),
+                Some(sum) if values.insert(&message[sum.at.clone()]) => {
+                    inputs.push(covered(message, &sum.covers, &sum.at))
+                }
                 Some(_) => {}
                 None => missed += 1,
             }
@@ -185,7 +204,8 @@ pub(super) fn find(own: &[(&Sketch, Vec<&[u8]>)], others: &[&[u8]], known: &[Kno
         }
         for rule in found {
             let is_same = |old: &Rule| {
-                (old.field, old.cover, old.wire, old.summer.algorithm) == (rule.field, rule.cover, rule.wire, rule.summer.algorithm)
+                (old.field, old.cover, old.wire, old.summer.algorithm)
+                    == (rule.field, rule.cover, rule.wire, rule.summer.algorithm)
             };
             if !rules.iter().any(is_same) {
                 rules.push(rule);
@@ -211,7 +231,12 @@ fn fields(seed: &Sketch, messages: &[&[u8]]) -> Vec<(Field, Span)> {
             && !known.any(|known| overlaps(known, at))
             && !(matches!(field, Field::Head(..)) && (seed.is_text || (is_word && own.len() > 2)))
     };
-    worded.chain(tails).chain(heads).filter_map(|field| Some((field, field.span(&seed.bytes)?))).filter(is_free).collect()
+    worded
+        .chain(tails)
+        .chain(heads)
+        .filter_map(|field| Some((field, field.span(&seed.bytes)?)))
+        .filter(is_free)
+        .collect()
 }
 
 fn trailer(seed: &Sketch, messages: &[&[u8]]) -> usize {
@@ -227,7 +252,9 @@ fn search(seed: &Sketch, messages: &[&[u8]], known: &[Known]) -> Vec<(Rule, i32)
         let is_small = at.len() > 1 && own.iter().filter(|&&byte| byte == 0).count() * 2 >= at.len();
         let is_usual = |(summer, doubt): &&Known| {
             let is_crc = matches!(summer.algorithm, midfuzz_core::codec::Checksum::Crc { .. });
-            spellings.iter().any(|(_, bits)| *bits == summer.bits) && (*doubt == 0 || bytes.len() < 512) && !(is_small && is_crc)
+            spellings.iter().any(|(_, bits)| *bits == summer.bits)
+                && (*doubt == 0 || bytes.len() < 512)
+                && !(is_small && is_crc)
         };
         let tried: Vec<&Known> = known.iter().filter(is_usual).collect();
         let value_as = |&(wire, bits): &(Wire, u32)| (wire, bits, number::read(wire, own, 0).map(|(value, _)| value));
@@ -238,7 +265,8 @@ fn search(seed: &Sketch, messages: &[&[u8]], known: &[Known]) -> Vec<(Rule, i32)
             work += input.len() * tried.len();
             for (summer, doubt) in &tried {
                 let sum = crc::value(summer, &input);
-                let same = values.iter().filter(|(_, bits, value)| *bits == summer.bits && (sum.is_none() || *value == sum));
+                let same =
+                    values.iter().filter(|(_, bits, value)| *bits == summer.bits && (sum.is_none() || *value == sum));
                 let rules = same.map(|&(wire, ..)| Rule { field, cover, wire, summer: summer.clone(), evidence: 0 });
                 found.extend(rules.filter(|rule| rule.apply(bytes).is_some()).map(|rule| (rule, *doubt)));
             }
@@ -250,17 +278,22 @@ fn search(seed: &Sketch, messages: &[&[u8]], known: &[Known]) -> Vec<(Rule, i32)
 /// Algorithms with parameters of their own, for the fields that look as random as a checksum does.
 fn fit(seed: &Sketch, messages: &[&[u8]]) -> Vec<(Rule, i32)> {
     let (trailer, mut found) = (trailer(seed, messages), Vec::new());
-    let is_alike = |it: &&[u8]| it.len() <= SHORT && *it != seed.bytes && super::frame::is_text(it) == super::frame::is_text(&seed.bytes);
-    let short: Vec<&[u8]> = [&seed.bytes[..]].into_iter().chain(messages.iter().copied().filter(is_alike)).take(16).collect();
+    let is_alike = |it: &&[u8]| {
+        it.len() <= SHORT && *it != seed.bytes && super::frame::is_text(it) == super::frame::is_text(&seed.bytes)
+    };
+    let short: Vec<&[u8]> =
+        [&seed.bytes[..]].into_iter().chain(messages.iter().copied().filter(is_alike)).take(16).collect();
     for (field, at) in fields(seed, messages).into_iter().filter(|_| seed.bytes.len() <= SHORT) {
         let values: Vec<&[u8]> = short.iter().filter_map(|it| Some(&it[field.span(it)?])).collect();
         let distinct = |part: Span| values.iter().map(|it| it.get(part.clone())).collect::<HashSet<_>>().len();
-        let is_scattered = |byte: usize| 3 * distinct(byte..byte + 1) >= 2 * values.len().min(if seed.is_text { 4 } else { 16 });
+        let is_scattered =
+            |byte: usize| 3 * distinct(byte..byte + 1) >= 2 * values.len().min(if seed.is_text { 4 } else { 16 });
         let is_high = seed.is_text || values.iter().any(|it| it.iter().any(|&byte| byte >= 0x80));
         if values.len() < 3 || !is_high || !(0..at.len()).any(is_scattered) {
             continue;
         }
-        let spellings = field.spellings(&seed.bytes[at.clone()]).into_iter().filter(|(_, bits)| [8, 16, 24, 32].contains(bits));
+        let spellings =
+            field.spellings(&seed.bytes[at.clone()]).into_iter().filter(|(_, bits)| [8, 16, 24, 32].contains(bits));
         for (wire, bits) in spellings {
             for cover in field.covers(seed.is_text, trailer) {
                 let example = |message: &&[u8]| {
@@ -283,14 +316,20 @@ fn fit(seed: &Sketch, messages: &[&[u8]]) -> Vec<(Rule, i32)> {
 /// they are wide or several parts have the same.
 pub(super) fn find_in_parts(sketch: &Sketch, parts: &[Length], known: &[Known]) -> Vec<Sum> {
     let mut found: Vec<Sum> = Vec::new();
-    for Length { at: length, covers, .. } in parts.iter().filter(|part| !sketch.is_text && part.covers.len() > 1).take(64) {
+    for Length { at: length, covers, .. } in
+        parts.iter().filter(|part| !sketch.is_text && part.covers.len() > 1).take(64)
+    {
         let leads = [0, 1, 2, 4].into_iter().filter_map(|lead| length.start.checked_sub(lead));
         let mut starts: Vec<usize> = [covers.start, length.end].into_iter().chain(leads).collect();
         starts.dedup();
-        for (summer, _) in known.iter().filter(|(it, doubt)| it.bits <= 32 && (*doubt == 0 || (it.bits > 8 && covers.len() < 64))) {
+        for (summer, _) in
+            known.iter().filter(|(it, doubt)| it.bits <= 32 && (*doubt == 0 || (it.bits > 8 && covers.len() < 64)))
+        {
             let size = summer.bits as usize / 8;
             let places = [Some(covers.end), covers.start.checked_sub(size), length.start.checked_sub(size)];
-            let is_free = |at: &Span| at.end <= sketch.bytes.len() && !overlaps(at, length) && !sketch.taken().any(|it| overlaps(it, at));
+            let is_free = |at: &Span| {
+                at.end <= sketch.bytes.len() && !overlaps(at, length) && !sketch.taken().any(|it| overlaps(it, at))
+            };
             let places: Vec<Span> = places.into_iter().flatten().map(|at| at..at + size).filter(is_free).collect();
             for &start in starts.iter().filter(|_| !places.is_empty() && (size == 4 || covers.len() < 4096)) {
                 let (span, wires) = (start..covers.end, [fixed(size, false), fixed(size, true)]);
@@ -304,7 +343,14 @@ pub(super) fn find_in_parts(sketch: &Sketch, parts: &[Length], known: &[Known]) 
             }
         }
     }
-    let alike = |sum: &Sum| found.iter().filter(|it| Rc::ptr_eq(&it.summer, &sum.summer)).map(|it| it.at.start).collect::<HashSet<_>>().len();
+    let alike = |sum: &Sum| {
+        found
+            .iter()
+            .filter(|it| Rc::ptr_eq(&it.summer, &sum.summer))
+            .map(|it| it.at.start)
+            .collect::<HashSet<_>>()
+            .len()
+    };
     let sure = |sum: &Sum| if sum.summer.bits as usize * alike(sum) >= 24 { Sure::Likely } else { Sure::Guessed };
     found.iter().map(|sum| Sum { sure: sure(sum), ..sum.clone() }).collect()
 }

@@ -45,8 +45,13 @@ impl Survey {
         let rules: Vec<Vec<Rule>> = rules.collect();
         for sample in &mut traffic.samples {
             for rule in rules[sample.voice].iter().take_while(|rule| rule.evidence >= sums::LIKELY).take(64) {
-                let sum = rule.apply(&sample.sketch.bytes).filter(|it| sample.sketch.sums.iter().all(|old| old.agrees_with(it)));
-                sample.sketch.sums.extend(sum.filter(|it| !sample.sketch.tokens.iter().any(|token| overlaps(&token.at, &it.at))));
+                let sum = rule
+                    .apply(&sample.sketch.bytes)
+                    .filter(|it| sample.sketch.sums.iter().all(|old| old.agrees_with(it)));
+                sample
+                    .sketch
+                    .sums
+                    .extend(sum.filter(|it| !sample.sketch.tokens.iter().any(|token| overlaps(&token.at, &it.at))));
             }
         }
         Survey { traffic, rules, shapes: Vec::new(), known, types: Types::default() }
@@ -92,7 +97,9 @@ impl Survey {
             ranked.extend((rank < most).then_some((rank, first, kind.0)));
         }
         ranked.sort_unstable();
-        ranked.retain(|(.., voice)| *of_voice.entry(*voice).and_modify(|rank| *rank += 1).or_insert(0) < SHAPES_OF_A_VOICE);
+        ranked.retain(|(.., voice)| {
+            *of_voice.entry(*voice).and_modify(|rank| *rank += 1).or_insert(0) < SHAPES_OF_A_VOICE
+        });
         ranked.into_iter().map(|(_, first, _)| first).collect()
     }
 
@@ -102,7 +109,9 @@ impl Survey {
         for (span, coding, bytes) in if depth < DEEPEST { embedded::coded(sketch) } else { Vec::new() } {
             let mut content = Sketch { is_text: is_text(&bytes), bytes, little: sketch.little, ..Sketch::default() };
             let rules = sums::find(&[(&content, vec![&content.bytes[..]])], &[], &self.known);
-            content.sums.extend(rules.first().filter(|it| it.evidence >= sums::LIKELY).and_then(|it| it.apply(&content.bytes)));
+            content
+                .sums
+                .extend(rules.first().filter(|it| it.evidence >= sums::LIKELY).and_then(|it| it.apply(&content.bytes)));
             self.examine(&mut content, &[], depth + 1);
             sketch.inner.push((span, Inner::Coded(coding, Box::new(content))));
         }
@@ -118,7 +127,8 @@ impl Survey {
         sketch.inner.extend(documents);
         let fit_inner = |candidates: &mut Vec<Length>, sketch: &Sketch| {
             for (span, _) in &sketch.inner {
-                candidates.retain(|it| !overlaps(&it.at, span) && (!overlaps(&it.covers, span) || holds(&it.covers, span)));
+                candidates
+                    .retain(|it| !overlaps(&it.at, span) && (!overlaps(&it.covers, span) || holds(&it.covers, span)));
                 candidates.retain(|it| it.measure != Measure::Items || !overlaps(&it.covers, span));
             }
         };
@@ -127,9 +137,15 @@ impl Survey {
             length.weight += 8;
         }
         let whole = (depth > 0).then_some(0..sketch.body_end());
-        let parts: Vec<Span> = whole.into_iter().chain(lengths::choose(&candidates).into_iter().map(|it| it.covers)).collect();
+        let parts: Vec<Span> =
+            whole.into_iter().chain(lengths::choose(&candidates).into_iter().map(|it| it.covers)).collect();
         let is_free = |(span, _): &(Span, Inner)| {
-            !sketch.inner.iter().map(|(at, _)| at).chain(sketch.sums.iter().map(|it| &it.at)).any(|at| overlaps(at, span))
+            !sketch
+                .inner
+                .iter()
+                .map(|(at, _)| at)
+                .chain(sketch.sums.iter().map(|it| &it.at))
+                .any(|at| overlaps(at, span))
         };
         let encodings: Vec<_> = embedded::encodings(sketch, &parts, &self.types).into_iter().filter(is_free).collect();
         sketch.inner.extend(encodings);
@@ -154,7 +170,9 @@ pub(super) fn settle(sketch: &mut Sketch, candidates: &[Length]) {
 
 /// Adds the checksum of a part, unless it is at odds with one that is known.
 pub(super) fn add_sum(sketch: &mut Sketch, candidates: &mut Vec<Length>, sum: Sum) {
-    if sketch.sums.iter().all(|old| old.agrees_with(&sum)) && !sketch.inner.iter().any(|(span, _)| overlaps(span, &sum.at)) {
+    if sketch.sums.iter().all(|old| old.agrees_with(&sum))
+        && !sketch.inner.iter().any(|(span, _)| overlaps(span, &sum.at))
+    {
         candidates.retain(|it| !overlaps(&it.at, &sum.at) && !crosses(&it.covers, &sum.at));
         sketch.sums.push(sum);
     }

@@ -64,11 +64,18 @@ fn looks_random(value: &[u8]) -> bool {
     let distinct = value.iter().collect::<HashSet<_>>().len();
     if is_text(value) {
         let digits = value.iter().filter(|byte| byte.is_ascii_digit()).count();
-        let changes = value.windows(2).filter(|pair| pair[0].is_ascii_lowercase() != pair[1].is_ascii_lowercase()).count();
-        return value.len() >= 6 && distinct >= 4 && !value.contains(&b'.') && (4 * digits >= value.len() || changes >= 4);
+        let changes =
+            value.windows(2).filter(|pair| pair[0].is_ascii_lowercase() != pair[1].is_ascii_lowercase()).count();
+        return value.len() >= 6
+            && distinct >= 4
+            && !value.contains(&b'.')
+            && (4 * digits >= value.len() || changes >= 4);
     }
     let plain = value.iter().filter(|&&byte| byte < 8 || byte == 0xff).count();
-    value.len() >= 4 && 4 * distinct > 3 * value.len() && 4 * plain < value.len() && value.iter().any(|&byte| byte >= 0x80)
+    value.len() >= 4
+        && 4 * distinct > 3 * value.len()
+        && 4 * plain < value.len()
+        && value.iter().any(|&byte| byte >= 0x80)
 }
 
 impl Spoken<'_> {
@@ -116,9 +123,12 @@ impl Spoken<'_> {
                 let is_padded = bytes.get(span.end + padding).is_none_or(|&byte| !test(byte));
                 span.end += if is_padded { padding } else { 0 };
                 let word = &bytes[span.clone()];
-                let is_missing = |other: &&[u8]| memmem::find(other, word).is_none() || (word.len() < 4 && other.get(span.clone()) != Some(word) && other.len() == bytes.len());
+                let is_missing = |other: &&[u8]| {
+                    memmem::find(other, word).is_none()
+                        || (word.len() < 4 && other.get(span.clone()) != Some(word) && other.len() == bytes.len())
+                };
                 let varies = others.iter().any(is_missing);
-                if !varies && !(rank < 3 && looks_random(word)) {
+                if !(varies || rank < 3 && looks_random(word)) {
                     continue;
                 }
                 let group = format!("({class}+{})", if rank < 2 && is_padded { "=*" } else { "" });
@@ -152,7 +162,8 @@ pub(super) fn escape(bytes: &[u8]) -> String {
 fn around(run: &Span, bytes: &[u8], others: &[&&[u8]]) -> Vec<Span> {
     let mut spans: Vec<Span> = Vec::new();
     for start in run.clone().take(64) {
-        let is_likely = |end: &usize| (start - run.start <= 8 && run.end - end <= 8) || [2, 4, 8, 16, 32].contains(&(end - start));
+        let is_likely =
+            |end: &usize| (start - run.start <= 8 && run.end - end <= 8) || [2, 4, 8, 16, 32].contains(&(end - start));
         spans.extend((start + 1..=run.end.min(start + 256)).filter(is_likely).map(|end| start..end));
     }
     spans.retain(|span| span.len() > 1 || run.len() <= 5);
@@ -160,9 +171,13 @@ fn around(run: &Span, bytes: &[u8], others: &[&&[u8]]) -> Vec<Span> {
     let is_near = |at: usize| others.iter().all(|other| (other[at].wrapping_sub(bytes[at]) as i8).unsigned_abs() < 32);
     let widened = |span: &Span| {
         let is_part = [3, 5, 6, 7].contains(&span.len()) || (span.len() <= 2 && span.clone().any(is_near));
-        let sizes = if span.len() > 4 { &[8][..] } else { &[4, 2] }.iter().filter(|&&size| is_part && size > span.len());
-        let left = |size: &usize| span.end.checked_sub(*size).filter(|_| span.start == run.start).map(|start| start..span.end);
-        let right = |size: &usize| Some(span.start..span.start + size).filter(|it| span.end == run.end && it.end <= bytes.len());
+        let sizes =
+            if span.len() > 4 { &[8][..] } else { &[4, 2] }.iter().filter(|&&size| is_part && size > span.len());
+        let left =
+            |size: &usize| span.end.checked_sub(*size).filter(|_| span.start == run.start).map(|start| start..span.end);
+        let right = |size: &usize| {
+            Some(span.start..span.start + size).filter(|it| span.end == run.end && it.end <= bytes.len())
+        };
         sizes.flat_map(|size| [left(size), right(size)]).flatten().chain([span.clone()]).collect::<Vec<_>>()
     };
     spans.iter().flat_map(widened).collect()
@@ -218,7 +233,8 @@ pub(super) fn echoes(all: &[Spoken]) -> Vec<Echo> {
     let recodes: Vec<Vec<Recode>> = recodes.collect();
     for (index, source) in all.iter().enumerate().filter(|(_, it)| it.by_target) {
         let windows = if work < WORK { source.windows() } else { break };
-        let (earlier, later) = if windows.is_empty() { continue } else { (joined(&all[..index]), joined(&all[index..])) };
+        let (earlier, later) =
+            if windows.is_empty() { continue } else { (joined(&all[..index]), joined(&all[index..])) };
         for window in windows {
             let value = &source.first[window.span.clone()];
             if value.len() > 3 && memmem::find(&earlier, value).is_some() {
@@ -240,8 +256,10 @@ pub(super) fn echoes(all: &[Spoken]) -> Vec<Echo> {
                             widen(source.first, &mut given, sink.first, &mut at);
                             patterns = vec![source.at(&given)];
                         }
-                        let is_magic = !window.varies && given.start == 0 && at.start == 0 && at.len() < sink.first.len();
-                        let is_steady = sink.others.iter().flatten().all(|other| other.get(at.clone()) == Some(&spelled));
+                        let is_magic =
+                            !window.varies && given.start == 0 && at.start == 0 && at.len() < sink.first.len();
+                        let is_steady =
+                            sink.others.iter().flatten().all(|other| other.get(at.clone()) == Some(&spelled));
                         let is_taken = echoes.iter().any(|echo| echo.sink == place && overlaps(&echo.carried, &at));
                         if is_magic || is_taken || (window.varies && is_steady) {
                             continue;
@@ -278,13 +296,17 @@ fn leaves(first: &Conversation, others: &[&Conversation]) -> Vec<Leaf> {
     for (at, step) in first.steps.iter().enumerate().filter(|(_, step)| !first.is_hooked(step.channel)) {
         let Some(said) = step.said().filter(|_| leaves.len() < MOST_FIELDS) else { continue };
         let is_alike = |other: &&midfuzz_core::conversation::Step| {
-            (other.channel, other.by) == (step.channel, step.by) && other.said().is_some_and(|it| it.message.name == said.message.name)
+            (other.channel, other.by) == (step.channel, step.by)
+                && other.said().is_some_and(|it| it.message.name == said.message.name)
         };
         let nth = first.steps[..at].iter().filter(is_alike).count();
-        let again: Vec<Option<&Said>> = others.iter().map(|run| run.steps.iter().filter(is_alike).nth(nth)?.said()).collect();
+        let again: Vec<Option<&Said>> =
+            others.iter().map(|run| run.steps.iter().filter(is_alike).nth(nth)?.said()).collect();
         said.message.tree.walk(&mut |path, node| {
-            let is_data = !node.field.role.is_derived() && matches!(node.field.role, Role::Data | Role::Selector | Role::Kept);
-            if let Some(first) = spell(&node.value).filter(|it| is_data && !it.is_empty() && leaves.len() < MOST_FIELDS) {
+            let is_data =
+                !node.field.role.is_derived() && matches!(node.field.role, Role::Data | Role::Selector | Role::Kept);
+            if let Some(first) = spell(&node.value).filter(|it| is_data && !it.is_empty() && leaves.len() < MOST_FIELDS)
+            {
                 let others = again.iter().map(|said| spell(&said.as_ref()?.message.tree.get(path)?.value)).collect();
                 let is_number = matches!(node.value, Value::Int(_));
                 leaves.push(Leaf { step: at, path: path.clone(), is_number, first, others });
@@ -310,7 +332,8 @@ pub fn find_bindings(first: &Conversation, others: &[&Conversation]) -> Vec<Bind
         if memmem::find(&sink.first, &sink.first[carried.clone()]) != Some(carried.start) {
             continue;
         }
-        let key = |it: &Binding| (it.from_step, it.from.clone(), it.pattern.clone().map(String::from), it.recode.clone());
+        let key =
+            |it: &Binding| (it.from_step, it.from.clone(), it.pattern.clone().map(String::from), it.recode.clone());
         let binding = Binding { from_step: source.step, from: source.path.clone(), ..binding };
         let at = bindings.iter().position(|known| key(known) == key(&binding)).unwrap_or_else(|| {
             bindings.push(binding);
@@ -324,6 +347,13 @@ pub fn find_bindings(first: &Conversation, others: &[&Conversation]) -> Vec<Bind
 /// The fields sent to the target that differ from run to run and that no binding explains, each with its step.
 pub fn find_computed(first: &Conversation, others: &[&Conversation], bindings: &[Binding]) -> Vec<(usize, Path)> {
     let is_bound = |field: &(usize, Path)| bindings.iter().any(|binding| binding.to.contains(field));
-    let differs = |leaf: &Leaf| first.steps[leaf.step].by != first.target && leaf.others.iter().flatten().any(|it| *it != leaf.first);
-    leaves(first, others).into_iter().filter(differs).map(|leaf| (leaf.step, leaf.path)).filter(|it| !is_bound(it)).collect()
+    let differs = |leaf: &Leaf| {
+        first.steps[leaf.step].by != first.target && leaf.others.iter().flatten().any(|it| *it != leaf.first)
+    };
+    leaves(first, others)
+        .into_iter()
+        .filter(differs)
+        .map(|leaf| (leaf.step, leaf.path))
+        .filter(|it| !is_bound(it))
+        .collect()
 }

@@ -96,9 +96,19 @@ impl Traffic {
                     let others: Vec<_> = lanes[1..].iter().map(other).collect();
                     let is_line = bytes.ends_with(b"\n") && bytes[0].is_ascii_graphic();
                     let is_text = is_text(&bytes) && (voice.is_text || is_line);
-                    let sketch = Sketch { varying: varying(&bytes, &others, is_text), is_text, bytes, ..Sketch::default() };
+                    let sketch =
+                        Sketch { varying: varying(&bytes, &others, is_text), is_text, bytes, ..Sketch::default() };
                     let (channel, write) = (turn.channel, (voice.side != target).then_some((writes, place)));
-                    samples.push(Sample { conversation, channel, voice: turn.voice, nth, write, is_wrapped, sketch, others });
+                    samples.push(Sample {
+                        conversation,
+                        channel,
+                        voice: turn.voice,
+                        nth,
+                        write,
+                        is_wrapped,
+                        sketch,
+                        others,
+                    });
                 }
                 writes += usize::from(voice.side != target);
             }
@@ -125,7 +135,9 @@ fn turns(recording: &Recording, raw: &Format, voices: &mut Vec<Voice>) -> Vec<Sp
     for step in Conversation::frame(recording, raw, None).steps {
         let (channel, side) = (step.channel, step.by);
         match (step.action, opened.get(&channel)) {
-            (Action::Open { endpoint, framing }, _) => _ = opened.insert(channel, (endpoint, framing == Framing::Datagram)),
+            (Action::Open { endpoint, framing }, _) => {
+                _ = opened.insert(channel, (endpoint, framing == Framing::Datagram))
+            }
             (Action::Say(said), Some(&(endpoint, is_datagram))) => {
                 let is_it = |it: &Voice| (it.side, it.endpoint, it.is_datagram) == (side, endpoint, is_datagram);
                 let voice = voices.iter().position(is_it).unwrap_or_else(|| {
@@ -133,8 +145,11 @@ fn turns(recording: &Recording, raw: &Format, voices: &mut Vec<Voice>) -> Vec<Sp
                     voices.len() - 1
                 });
                 let start: &mut usize = passed.entry((channel, side)).or_default();
-                let ends = ends.get(&(channel, side)).map_or(&[][..], |ends| &ends[ends.partition_point(|end| end <= start)..]);
-                let reads = ends.iter().map(|end| end - *start).take_while(|end| *end < said.bytes.len()).take(64).collect();
+                let ends = ends
+                    .get(&(channel, side))
+                    .map_or(&[][..], |ends| &ends[ends.partition_point(|end| end <= start)..]);
+                let reads =
+                    ends.iter().map(|end| end - *start).take_while(|end| *end < said.bytes.len()).take(64).collect();
                 *start += said.bytes.len();
                 turns.push(Spoken { channel, voice, bytes: said.bytes, reads });
             }
@@ -195,7 +210,8 @@ fn varying(bytes: &[u8], others: &[Option<Vec<u8>>], is_text: bool) -> Vec<(Span
     for other in others.iter().flatten().filter(|other| *other != bytes) {
         let other_words = if is_text { words(other) } else { Vec::new() };
         if is_text && other_words.len() == own_words.len() {
-            let changed = own_words.iter().zip(other_words).filter(|(own, its)| bytes[(*own).clone()] != other[its.clone()]);
+            let changed =
+                own_words.iter().zip(other_words).filter(|(own, its)| bytes[(*own).clone()] != other[its.clone()]);
             changed.for_each(|(word, _)| differs[word.clone()].fill(true));
         } else if other.len() == bytes.len() {
             (0..bytes.len()).for_each(|at| differs[at] |= bytes[at] != other[at]);

@@ -80,7 +80,10 @@ impl Rewriter<'_> {
         }
         while let Some(token) = sketch.tokens.pop_if(|_| !self.question.live) {
             let value = self.reply(&self.traffic.samples[token.from]).and_then(|reply| token.binding.extract(&reply));
-            value.into_iter().filter(|value| !value.is_empty()).for_each(|value| sketch.replace(token.at.clone(), &value));
+            value
+                .into_iter()
+                .filter(|value| !value.is_empty())
+                .for_each(|value| sketch.replace(token.at.clone(), &value));
         }
         sketch.repair();
         self.is_sent |= probe.is_some();
@@ -94,7 +97,10 @@ impl Meddler for Rewriter<'_> {
         let is_stream = |it: &Sample| !self.traffic.voices[it.voice].is_datagram;
         let of_channel = |it: &&Sample| (it.conversation, it.channel) == (self.question.conversation, channel);
         match self.heard.last_mut() {
-            Some((writes, on, all)) if (*writes, *on) == (self.writes, channel) && self.traffic.samples.iter().find(of_channel).is_none_or(is_stream) => {
+            Some((writes, on, all))
+                if (*writes, *on) == (self.writes, channel)
+                    && self.traffic.samples.iter().find(of_channel).is_none_or(is_stream) =>
+            {
                 all.extend(bytes)
             }
             _ => self.heard.push((self.writes, channel, bytes.to_vec())),
@@ -104,7 +110,9 @@ impl Meddler for Rewriter<'_> {
     fn sending(&mut self, bytes: &[u8]) -> Vec<u8> {
         let (traffic, write) = (self.traffic, self.writes);
         self.writes += 1;
-        let is_here = |it: &Sample| it.conversation == self.question.conversation && it.write.is_some_and(|(nth, _)| nth == write);
+        let is_here = |it: &Sample| {
+            it.conversation == self.question.conversation && it.write.is_some_and(|(nth, _)| nth == write)
+        };
         let Some(first) = traffic.samples.iter().position(is_here) else { return bytes.to_vec() };
         let messages = traffic.voices[traffic.samples[first].voice].cut(bytes).into_iter().enumerate();
         let rewritten = messages.map(|(place, (span, content, _))| {

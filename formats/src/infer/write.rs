@@ -22,10 +22,13 @@ pub(super) fn format(survey: &Survey, verify: bool) -> String {
     for (index, voice) in traffic.voices.iter().enumerate() {
         let mut shapes: Vec<(&Sample, Vec<Draft>)> = Vec::new();
         for sample in survey.shapes.iter().map(|(at, _)| &traffic.samples[*at]).filter(|it| it.voice == index) {
-            let mut builder = Builder::new(&sample.sketch, sample.runs().skip(1).collect(), verify && sample.write.is_some());
+            let mut builder =
+                Builder::new(&sample.sketch, sample.runs().skip(1).collect(), verify && sample.write.is_some());
             let fields = builder.message(end(voice, sample));
             includes.extend(builder.includes);
-            let is_same = |(_, known): &(_, Vec<Draft>)| known.len() == fields.len() && known.iter().zip(&fields).all(|(a, b)| is_alike(a, b));
+            let is_same = |(_, known): &(_, Vec<Draft>)| {
+                known.len() == fields.len() && known.iter().zip(&fields).all(|(a, b)| is_alike(a, b))
+            };
             if !shapes.iter().any(is_same) {
                 shapes.push((sample, fields));
             }
@@ -41,7 +44,8 @@ pub(super) fn format(survey: &Survey, verify: bool) -> String {
         // A shape with no type of its own could take the messages of those that have one.
         shapes.sort_by_key(|(sample, _)| sample.sketch.kind.is_none() && sample.sketch.is_text == voice.is_text);
         for (nth, (sample, fields)) in shapes.iter().enumerate() {
-            let is_rival = |other: &&Sample| sample.sketch.kind.is_none() || survey::kind(other) == survey::kind(sample);
+            let is_rival =
+                |other: &&Sample| sample.sketch.kind.is_none() || survey::kind(other) == survey::kind(sample);
             let rivals = shapes[nth + 1..].iter().map(|(other, _)| *other).filter(is_rival);
             let own: BTreeSet<String> = rivals.filter_map(|other| difference(sample, other)).collect();
             let test = tests.iter().cloned().chain(own).collect::<Vec<_>>().join(" and ");
@@ -51,7 +55,9 @@ pub(super) fn format(survey: &Survey, verify: bool) -> String {
             };
             branches.push(Draft::new("struct").with("name", name(role, sample, nth)).with("if", test).holding(fields));
         }
-        let other = other(voice).map(|fields| Draft::new("struct").with("name", format!("other_{role}")).with("if", tests.join(" and ")).holding(fields));
+        let other = other(voice).map(|fields| {
+            Draft::new("struct").with("name", format!("other_{role}")).with("if", tests.join(" and ")).holding(fields)
+        });
         branches.extend(other.map(|draft| draft.noting("any other message in the same frame")));
     }
     branches.push(Draft::new("struct").with("name", "other").holding([named("bytes", "bytes")]));
@@ -67,7 +73,8 @@ fn named(tag: &'static str, name: &str) -> Draft {
 
 fn end<'a>(voice: &Voice, sample: &'a Sample) -> End<'a> {
     let sketch = &sample.sketch;
-    match sketch.is_text && sketch.trailer > 0 && !voice.is_datagram && !sample.is_wrapped && voice.frame != Frame::Turn {
+    match sketch.is_text && sketch.trailer > 0 && !voice.is_datagram && !sample.is_wrapped && voice.frame != Frame::Turn
+    {
         true => End::Terminator(&sketch.bytes[sketch.bytes.len() - sketch.trailer..]),
         false => End::Bytes,
     }
@@ -85,11 +92,14 @@ fn name(role: &str, sample: &Sample, nth: usize) -> String {
 fn difference(one: &Sample, other: &Sample) -> Option<String> {
     let is_steady = |sample: &Sample, at: usize| {
         let sketch = &sample.sketch;
-        sketch.is_plain(&(at..at + 1)) && sketch.counter.as_ref().is_none_or(|it| !it.contains(&at)) && !sample.is_wrapped
+        sketch.is_plain(&(at..at + 1))
+            && sketch.counter.as_ref().is_none_or(|it| !it.contains(&at))
+            && !sample.is_wrapped
             && sample.runs().all(|run| run.get(at) == sketch.bytes.get(at))
     };
     let (own, its) = (&one.sketch.bytes, &other.sketch.bytes);
-    let at = (0..own.len().min(its.len()).min(256)).find(|&at| own[at] != its[at] && is_steady(one, at) && is_steady(other, at))?;
+    let at = (0..own.len().min(its.len()).min(256))
+        .find(|&at| own[at] != its[at] && is_steady(one, at) && is_steady(other, at))?;
     let is_apart = one.sketch.is_text != other.sketch.is_text;
     Some(if is_apart { format!("peek({at}) == {:#04x}", own[at]) } else { format!("peek({at}) != {:#04x}", its[at]) })
 }
@@ -106,7 +116,9 @@ fn wrap(envelope: &Envelope, fields: Vec<Draft>) -> Vec<Draft> {
     let content = named("transform", "content").with("coding", transform::name(*coding)).with("pattern", pattern);
     let content = match (coding, &key[..]) {
         (Coding::Escape, []) => named("struct", "content").with("pattern", format!("[^{end}]*")),
-        (Coding::Escape, key) => content.with("key", format!("'{}'", key.iter().map(|byte| format!("\\x{byte:02x}")).collect::<String>())),
+        (Coding::Escape, key) => {
+            content.with("key", format!("'{}'", key.iter().map(|byte| format!("\\x{byte:02x}")).collect::<String>()))
+        }
         _ => content,
     };
     let content = content.noting("likely: every message lies between these delimiters").holding(fields);

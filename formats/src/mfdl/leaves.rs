@@ -221,7 +221,7 @@ impl<'x> Loader<'x> {
                 ((_, bits), Spelling::Binary) => self.fixed(origin, bits)?,
                 ((_, bits), Spelling::Hex { upper }) => {
                     let is_padded = origin.read("pad", Attribute::flag)?.unwrap_or(true);
-Wire::Text { radix: 16, digits: is_padded.then(|| bits.div_ceil(4)), signed: false, upper }
+                    Wire::Text { radix: 16, digits: is_padded.then(|| bits.div_ceil(4)), signed: false, upper }
                 }
                 (_, Spelling::Decimal) => {
                     Wire::Text { radix: 10, digits: small("digits", 1..=64)?, signed: false, upper: false }

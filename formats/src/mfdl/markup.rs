@@ -1,6 +1,6 @@
 //! The tags that describe XML. Each element and attribute becomes a struct that has fields for its punctuation too.
 
-use super::structure::{Loader, Origin, Read, look_up};
+use super::structure::{Loader, Origin, Read, counts, look_up};
 use super::xml::{Attribute, Tag};
 use crate::codec::xml::pattern::Pattern;
 use crate::codec::xml::values::{Values, bases};
@@ -16,7 +16,6 @@ use std::sync::Arc;
 
 const PROLOG: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
 
-/// `1..5`, `1..` or `3`.
 fn text_type(tag: &Tag) -> Read<TextType> {
     let base = tag.get("base").map_or("string", |it| it.value.trim());
     let mut text = TextType { base: base.into(), ..TextType::default() };

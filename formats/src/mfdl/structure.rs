@@ -99,7 +99,8 @@ pub(super) fn model<'x>(files: &'x [Tag], root: Option<&str>) -> Result<(Model, 
     let (enums, types, groups) = (HashMap::new(), HashMap::new(), HashMap::new());
     let (model, origins, unfilled) = (Model::default(), Vec::new(), VecDeque::new());
     let (tagged, segments, texts) = (HashMap::new(), None, HashMap::new());
-    let mut loader = Loader { tagged, segments, texts, files, enums, types, model, origins, groups, unfilled, inlined: 0 };
+    let mut loader =
+        Loader { tagged, segments, texts, files, enums, types, model, origins, groups, unfilled, inlined: 0 };
     files.iter().flat_map(declarations).try_for_each(|tag| loader.declare(tag))?;
     files.iter().rev().flat_map(|format| &format.children).try_for_each(|tag| loader.replace(tag))?;
 
@@ -152,7 +153,7 @@ fn declarations(format: &Tag) -> impl Iterator<Item = &Tag> {
     format.children.iter().flat_map(|tag| if tag.name == "grammar" { &tag.children } else { std::slice::from_ref(tag) })
 }
 
-fn counts(given: &Attribute) -> Read<(usize, usize)> {
+pub(super) fn counts(given: &Attribute) -> Read<(usize, usize)> {
     let (least, most) = given.value.split_once("..").unwrap_or((&given.value, &given.value));
     let most = if most.trim().is_empty() { Ok(usize::MAX) } else { most.trim().parse() };
     least.trim().parse().ok().zip(most.ok()).filter(|(least, most)| least <= most).ok_or_else(|| {

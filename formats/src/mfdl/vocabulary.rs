@@ -55,7 +55,11 @@ const ELEMENTS: &[(&str, &str, &str)] = &[
         "tag sizes alphabet size prefix until pattern except const default enum strict value verify names-message role eager",
         "value",
     ),
-    ("checksum", "algorithm covers verify bits endian spelling digits pad poly init factor reflect-in reflect-out xor-out", ""),
+    (
+        "checksum",
+        "algorithm covers verify bits endian spelling digits pad poly init factor reflect-in reflect-out xor-out",
+        "",
+    ),
     ("padding", "align from size fill", ""),
     ("struct", "tag size prefix until pattern names-message eager", "* set check let rest"),
     (
@@ -162,7 +166,7 @@ mod tests {
         // The reader takes no text, and the schema's notes are text.
         let bare: String = crate::SCHEMA.lines().filter(|line| !line.contains("xs:documentation")).collect();
         let schema = xml::parse(&File { name: String::new(), text: bare.into() }.into()).unwrap();
-        for (element, ..) in ELEMENTS {
+        for &(element, ..) in ELEMENTS {
             let is_type = |it: &&Tag| it.name == "xs:complexType" && it.get("name").unwrap().value == element;
             let mut found = BTreeSet::new();
             declared(&schema, schema.children.iter().find(is_type).unwrap(), &mut found);

@@ -87,7 +87,8 @@ fn document(checked: &Checked) -> Value {
             Ending::Runaway => "runaway",
             Ending::Cycle(_) => "cycle",
         };
-        let [steps, cycle] = [&trace.steps[..], trace.cycle()].map(|steps| steps.iter().map(step).collect::<Value>());
+        let [steps, cycle] =
+            [&trace.steps[..], trace.repeated()].map(|steps| steps.iter().map(step).collect::<Value>());
         json!({"steps": steps, "ending": ending, "cycle": cycle, "sequence": sequence(trace)})
     };
     let answer = |answer: &Answer| {
@@ -127,7 +128,7 @@ fn shown(trace: &Trace) -> Vec<String> {
         format!("{}{name}{assumed}", step.by.map(|by| format!("{by}: ")).unwrap_or_default())
     };
     let width =
-        trace.steps.iter().chain(trace.cycle()).map(|step| cause(step).chars().count()).max().unwrap_or(0).min(48);
+        trace.steps.iter().chain(trace.repeated()).map(|step| cause(step).chars().count()).max().unwrap_or(0).min(48);
     let line = |step: &Move| {
         let variables = step.variables.iter().map(|(name, value)| format!("  {name}={value}"));
         format!("  {:width$}  -> {}{}", cause(step), step.states.join(", "), variables.collect::<String>())

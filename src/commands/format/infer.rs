@@ -70,8 +70,12 @@ fn read(given: &Path, args: &Args, raw: &Format) -> Result<Vec<Recording>, Failu
     let mut recordings = Vec::new();
     for path in crate::sources::files_at(given).map_err(|error| unreadable(given, error))? {
         let mut start = Vec::new();
-        std::fs::File::open(&path).and_then(|file| std::io::Read::read_to_end(&mut std::io::Read::take(file, 16), &mut start)).map_err(|error| unreadable(&path, error))?;
-        if args.capture.iter().any(|it| it == given) || (!args.sample.iter().any(|it| it == given) && Capture::starts(&start)) {
+        std::fs::File::open(&path)
+            .and_then(|file| std::io::Read::read_to_end(&mut std::io::Read::take(file, 16), &mut start))
+            .map_err(|error| unreadable(&path, error))?;
+        if args.capture.iter().any(|it| it == given)
+            || (!args.sample.iter().any(|it| it == given) && Capture::starts(&start))
+        {
             let (flows, warnings) = crate::capture::recordings(&path, raw, args.port, Side::Server)?;
             warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
             recordings.extend(flows);

@@ -124,7 +124,7 @@ impl Answer {
 
 impl Trace {
     /// Empty if it ends in another way.
-    pub fn cycle(&self) -> &[Move] {
+    pub fn repeated(&self) -> &[Move] {
         if let Ending::Cycle(cycle) = &self.ending { cycle } else { &[] }
     }
 
@@ -135,7 +135,7 @@ impl Trace {
             (Some(name), _) => Some(name.to_string()),
             (None, _) => step.after.as_ref().map(|delay| format!("wait:{delay}")),
         };
-        self.steps.iter().chain(self.cycle()).filter_map(word).collect()
+        self.steps.iter().chain(self.repeated()).filter_map(word).collect()
     }
 }
 

@@ -79,9 +79,12 @@ fn number<T>(known: &mut Vec<T>, new: T, same: impl Fn(&T, &T) -> bool) -> usize
     })
 }
 
-/// For each connection: the greeting, and each message with all that the target did before the next.
-fn traces(conversation: &Conversation) -> Vec<(Output, Vec<(Input, Output)>)> {
-    let mut traces: BTreeMap<usize, (Output, Vec<(Input, Output)>, bool)> = BTreeMap::new();
+/// Each message, with all that the target did before the next.
+type Turns = Vec<(Input, Output)>;
+
+/// For each connection: the greeting and the turns.
+fn traces(conversation: &Conversation) -> Vec<(Output, Turns)> {
+    let mut traces: BTreeMap<usize, (Output, Turns, bool)> = BTreeMap::new();
     for step in &conversation.steps {
         if let Action::Open { endpoint: 0, .. } = step.action {
             traces.insert(step.channel, Default::default());

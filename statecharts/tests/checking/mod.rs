@@ -80,7 +80,7 @@ fn a_broken_property_has_a_finite_run_or_a_cycle() {
     ] {
         assert_eq!(brief(ask(LOGIN, Question::Property(formula))), expected, "{formula}");
     }
-    assert_eq!(ask(LOGIN, Question::Property("G (member -> F gone)")).trace.unwrap().cycle().len(), 1);
+    assert_eq!(ask(LOGIN, Question::Property("G (member -> F gone)")).trace.unwrap().repeated().len(), 1);
 }
 
 #[test]

@@ -189,7 +189,7 @@ impl Formula {
     pub(super) fn holds_on(&self, trace: &Trace) -> bool {
         let mut rest = trace.steps[trace.steps.len() - 1].clone();
         rest.message = None;
-        let cycle = if trace.cycle().is_empty() { &[rest][..] } else { trace.cycle() };
+        let cycle = if trace.repeated().is_empty() { &[rest][..] } else { trace.repeated() };
         self.truths(&[&trace.steps[..], cycle].concat(), trace.steps.len())[0]
     }
 

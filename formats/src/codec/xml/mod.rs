@@ -41,11 +41,6 @@ impl Op {
         let value = values::Values::new(text).ok()?.sample(&mut |end| dice.below(end)).ok()?;
         Some(if self.wire().is_some() { Value::Int(value.parse().ok()?) } else { Value::Bytes(value.into()) })
     }
-
-    /// The fewest and the most items of a repeat.
-    pub(super) fn occurs(&self) -> (usize, usize) {
-        self.field.facets.as_ref().and_then(|facets| facets.occurs).unwrap_or((0, usize::MAX))
-    }
 }
 
 impl Program {
