@@ -1,5 +1,7 @@
 //! The command line, and the wiring of a run: workers, baseline, triage. This is the only crate that knows all the
 //! others, and it holds none of their algorithms.
+//!
+//! As a library it is that same command line with plugins of your own: start at [`Builder`].
 
 mod baseline;
 mod bindings;
@@ -13,6 +15,8 @@ mod failure;
 mod feedback;
 mod hooked;
 mod instrument;
+mod library;
+mod plugin;
 mod proxy;
 mod rig;
 mod run;
@@ -21,14 +25,15 @@ mod sources;
 mod triage;
 mod worker;
 
-use clap::Parser;
-use std::io::Write;
-use std::process::ExitCode;
-
-/// Reads the command line, and does what it says.
-pub fn main() -> ExitCode {
-    cli::Cli::parse().run().unwrap_or_else(|failure| {
-        _ = writeln!(std::io::stderr(), "{}", failure.render());
-        failure.exit_code()
-    })
-}
+pub use library::{Builder, Endpoint};
+pub use midfuzz_capturers::{Link, Listener, Transport};
+pub use midfuzz_core::algorithm::{Algorithm, Site};
+pub use midfuzz_core::case::{Blob, Case, Change, Edit};
+pub use midfuzz_core::codec::Framing;
+pub use midfuzz_core::finding::{Kind, Symptom};
+pub use midfuzz_core::oracle::{Observation, Oracle, Spoken};
+pub use midfuzz_core::outcome::Answer;
+pub use midfuzz_core::path::Path;
+pub use midfuzz_core::repair::{Draft, Repair};
+pub use midfuzz_core::tree::{Message, Node, Value};
+pub use midfuzz_core::{Bytes, Side};

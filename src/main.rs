@@ -1,5 +1,5 @@
 //! The `midfuzz` command.
 
 fn main() -> std::process::ExitCode {
-    midfuzz::main()
+    midfuzz::Builder::new().main()
 }

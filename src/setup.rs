@@ -4,7 +4,9 @@ use crate::baseline::Baseline;
 use crate::campaign::Campaign;
 use crate::failure::{Failure, warn};
 use crate::hooked::Hooked;
+use crate::plugin::Roster;
 use crate::proxy::Kept;
+use midfuzz_core::algorithm::Algorithm;
 use midfuzz_core::chart::Chart;
 use midfuzz_core::codec::Codec;
 use midfuzz_core::conversation::Conversation;
@@ -27,6 +29,8 @@ pub(crate) struct Setup {
     pub(crate) hooks: Option<Hooked>,
     pub(crate) chart: Option<Arc<Statechart>>,
     pub(crate) recordings: Vec<Recording>,
+    /// Once the baseline has run.
+    pub(crate) plugins: Roster,
     /// One for each recording, once the baseline has run.
     pub(crate) baselines: Vec<Baseline>,
     /// By conversation, the bindings that were found before its baseline.
@@ -72,6 +76,7 @@ impl Setup {
             hooks: None,
             chart,
             recordings: Vec::new(),
+            plugins: Roster::default(),
             baselines: Vec::new(),
             found: BTreeMap::new(),
         };
@@ -106,7 +111,8 @@ impl Setup {
     pub(crate) fn script(&self, recording: &Recording) -> Script {
         let chart = self.chart.clone().map(|chart| chart as Arc<dyn Chart>);
         let codec = self.hooks.as_ref().map_or(self.format.clone() as Arc<dyn Codec>, |hooks| hooks.codec.clone());
-        Script::new(Conversation::frame(recording, &*codec, chart.as_deref()), codec, chart)
+        let script = Script::new(Conversation::frame(recording, &*codec, chart.as_deref()), codec, chart);
+        Script { repairs: crate::plugin::repairs(), ..script }
     }
 
     /// One for each recording, with what its baseline found.
@@ -133,6 +139,10 @@ impl Setup {
     }
 
     pub(crate) fn plan(&self, scripts: &[Script]) -> Result<Plan, Failure> {
+        self.plan_with(scripts, self.plugins.algorithms())
+    }
+
+    pub(crate) fn plan_with(&self, scripts: &[Script], more: Vec<Arc<dyn Algorithm>>) -> Result<Plan, Failure> {
         let (campaign, options) = (&self.campaign, self.options());
         let help = "`midfuzz check` shows the states, messages and fields of each conversation";
         // A file that is one message has no order, and a standing proxy changes each message as it passes.
@@ -142,7 +152,7 @@ impl Setup {
         let sequences =
             (has_order || !options.sequences.is_empty()).then(|| Sequences::new(scripts, &options)).transpose();
         let sequences = sequences.map_err(|(nth, why)| campaign.fault("sequences", nth, why, help))?;
-        Plan::with_sequences(scripts, &options, sequences).map_err(|message| campaign.fault("tests", 0, message, help))
+        Plan::with_more(scripts, &options, sequences, more).map_err(|message| campaign.fault("tests", 0, message, help))
     }
 
     /// Of all that decides what case N is.
@@ -151,7 +161,7 @@ impl Setup {
         let of_hooks = self.hooks.iter().flat_map(|hooks| hooks.described.formats.clone());
         let formats = [self.format.bundle()].into_iter().chain(of_hooks);
         let sources: Vec<String> = formats.flat_map(|format| format.files).map(|(_, text)| text).collect();
-        format!("{:x}", Sha256::digest(to_json(&(&self.recordings, sources, chart, plan.fingerprint()))))
+        format!("{:x}", Sha256::digest(to_json(&(&self.recordings, sources, chart, plan.fingerprint(), &self.plugins))))
     }
 
     pub(crate) fn pack(&self) -> Packed {
@@ -162,6 +172,7 @@ impl Setup {
         ]);
         documents.extend(self.chart.as_ref().map(|chart| ("statechart".to_owned(), chart.source().to_owned())));
         documents.extend(self.hooks.as_ref().map(|hooks| ("hooks".to_owned(), to_json(&hooks.described))));
+        documents.extend((!self.plugins.is_empty()).then(|| ("plugins".to_owned(), to_json(&self.plugins))));
         Packed { documents, recordings: self.recordings.clone() }
     }
 
@@ -187,6 +198,7 @@ impl Setup {
             hooks: None,
             chart,
             recordings,
+            plugins: if documents.contains_key("plugins") { read(&documents, "plugins")? } else { Roster::default() },
             baselines,
             found: BTreeMap::new(),
         };

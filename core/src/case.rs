@@ -126,6 +126,8 @@ pub enum Change {
     Close,
     /// As `Close`, with a reset.
     Reset,
+    /// Stands for the cases that an algorithm failed to give, with the reason. It makes its case inconclusive.
+    Unmade(String),
 }
 
 impl Edit {
@@ -267,6 +269,7 @@ impl fmt::Display for Change {
             Change::Delay(millis) => write!(f, "a wait of {millis} ms"),
             Change::Close => f.write_str("close"),
             Change::Reset => f.write_str("reset"),
+            Change::Unmade(_) => f.write_str("no edit was given"),
         }
     }
 }

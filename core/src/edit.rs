@@ -74,6 +74,7 @@ fn change_tree(codec: &dyn Codec, message: &mut Message, path: &Path, change: &C
     let missing = || unfit("is not in the message");
     match change {
         Change::Wire { .. } => {}
+        Change::Unmade(reason) => return Err(EditError(reason.clone())),
         _ if change.reorders() => {}
         Change::Build(_) if message.is_unparsed() => return Err(unfit("has no format to build from")),
         Change::Build(branch) => codec.build(message, path, branch.as_deref())?,

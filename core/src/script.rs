@@ -9,6 +9,7 @@ use crate::insert::parse_whole;
 use crate::outcome::Difference;
 use crate::path::Path;
 use crate::recode::Recode;
+use crate::repair::Repair;
 use crate::tree::{Message, Value};
 use crate::{Bytes, edit};
 use regex::bytes::Regex;
@@ -39,6 +40,8 @@ pub struct Script {
     pub bindings: Vec<Binding>,
     /// For each step, what a reply there must be like. Only the target's messages have use for it.
     pub expected: Vec<Expected>,
+    /// Made in order, to what an exchange sends. [`Script::render`] runs none.
+    pub repairs: Vec<Arc<dyn Repair>>,
 }
 
 /// As much of a reply as stayed the same in every run of the baseline.
@@ -178,7 +181,7 @@ impl Script {
     pub fn new(conversation: Conversation, codec: Arc<dyn Codec>, chart: Option<Arc<dyn Chart>>) -> Script {
         let kind = |said: &Said| Expected::Kind(said.message.kind());
         let expected = conversation.steps.iter().map(|step| step.said().map_or(Expected::Anything, kind)).collect();
-        Script { conversation, codec, chart, bindings: Vec::new(), expected }
+        Script { conversation, codec, chart, bindings: Vec::new(), expected, repairs: Vec::new() }
     }
 
     /// Every message that a case sends if it runs to its end, in order, from stored data alone.

@@ -21,6 +21,8 @@ pub(crate) struct Address {
     /// Of a socket or a serial line, with its placeholders. It starts from the campaign's folder.
     pub(crate) path: String,
     pub(crate) modes: Modes,
+    /// The name of a capturer that is compiled in.
+    pub(crate) capturer: Option<String>,
 }
 
 /// What is wrong, and what to try.
@@ -48,6 +50,8 @@ pub(crate) enum Scheme {
     Unix,
     Unixgram,
     Serial,
+    /// Whatever the capturer makes of the path.
+    Own,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,12 +63,16 @@ pub(crate) enum Port {
 }
 
 impl Scheme {
+    pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+        SCHEMES.into_iter().map(|(name, _)| name)
+    }
+
     /// `None` where only the target's own socket can tell.
     pub(crate) fn framing(self) -> Option<Framing> {
         match self {
             Scheme::Tcp | Scheme::Tls | Scheme::Stdio | Scheme::Serial => Some(Framing::Stream),
             Scheme::Udp | Scheme::Unixgram => Some(Framing::Datagram),
-            Scheme::Unix => None,
+            Scheme::Unix | Scheme::Own => None,
         }
     }
 }
@@ -77,6 +85,7 @@ impl Default for Address {
             port: Port::Template("{port}".into()),
             path: String::new(),
             modes: Modes::default(),
+            capturer: None,
         }
     }
 }
@@ -105,6 +114,7 @@ impl Address {
         // A path in a flag starts from the current folder.
         if matches!((&setting.origin, &address.port), (Origin::Flag(_), Port::Fixed(0)))
             && !address.path.starts_with('@')
+            && address.scheme != Scheme::Own
         {
             address.path = std::path::absolute(&address.path).map_or(address.path, |full| full.display().to_string());
         }
@@ -133,9 +143,20 @@ fn parse(url: &str) -> std::result::Result<Address, Refusal> {
         return Ok(Address { scheme: Scheme::Stdio, ..Address::default() });
     }
     let (scheme, rest) = url.split_once("://").ok_or_else(|| (format!("`{url}` has no scheme"), EXAMPLE.into()))?;
+    let (first, carrier) = scheme.split_once('+').map_or((scheme, None), |(first, carrier)| (first, Some(carrier)));
+    if let Some(capturer) = crate::plugin::capturers().find(|name| name.eq_ignore_ascii_case(first)) {
+        let address = carrier.map_or_else(|| paths::parse(Scheme::Own, rest), |it| parse(&format!("{it}://{rest}")))?;
+        if address.capturer.is_some() || address.scheme == Scheme::Stdio {
+            return Err((format!("`{first}` cannot be carried by that"), format!("write `{first}+tcp://...`")));
+        }
+        return Ok(Address { capturer: Some(capturer.into()), ..address });
+    }
     let known = SCHEMES.into_iter().filter(|(_, scheme)| *scheme != Scheme::Stdio);
     let Some((_, scheme)) = known.clone().find(|(name, _)| name.eq_ignore_ascii_case(scheme)) else {
-        return Err((format!("unknown scheme `{scheme}`"), suggest(scheme, known.map(|(name, _)| name))));
+        return Err((
+            format!("unknown scheme `{scheme}`"),
+            suggest(scheme, known.map(|(name, _)| name).chain(crate::plugin::capturers())),
+        ));
     };
     if matches!(scheme, Scheme::Unix | Scheme::Unixgram | Scheme::Serial) {
         return paths::parse(scheme, rest);
@@ -186,6 +207,9 @@ fn host(typed: &str) -> std::result::Result<String, Refusal> {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let scheme = SCHEMES.iter().find(|(_, scheme)| *scheme == self.scheme).map_or("", |(name, _)| name);
+        if let Some(capturer) = &self.capturer {
+            write!(f, "{capturer}{}", if scheme.is_empty() { "" } else { "+" })?;
+        }
         if self.scheme == Scheme::Stdio || !self.path.is_empty() {
             return write!(f, "{scheme}://{}{}", self.path, self.modes);
         }

@@ -89,6 +89,9 @@ pub(crate) struct Flags {
     /// Words to try, in AFL's notation or one on each line; may be repeated
     #[arg(long, value_name = "FILE", help_heading = TESTS)]
     pub(crate) dictionary: Vec<String>,
+    /// A program that adds an algorithm, an oracle or a repair; may be repeated
+    #[arg(long, value_name = "CMD", help_heading = TESTS)]
+    pub(crate) plugin: Vec<String>,
     /// Also generate messages that the format marks destructive
     #[arg(long, help_heading = TESTS)]
     pub(crate) destructive: bool,
@@ -203,6 +206,7 @@ impl Flags {
             test.map(|test| entry("tests", Origin::Nowhere, Value::List(vec![test]))),
             many("sequences", "--sequence", &self.sequence),
             many("dictionary_files", "--dictionary", &self.dictionary),
+            many("plugins", "--plugin", &self.plugin),
             one("destructive", "--destructive", &self.destructive.then(|| "true".into())),
             one("pack", "--pack", &self.pack),
             one("feedback", "--feedback", &self.feedback),

@@ -10,6 +10,7 @@ mod flags;
 mod hooks;
 mod paths;
 mod places;
+mod plugins;
 mod read;
 mod rules;
 mod setting;
@@ -25,6 +26,7 @@ pub(crate) use command::Command;
 pub(crate) use flags::Flags;
 pub(crate) use hooks::HookMode;
 pub(crate) use places::Places;
+pub(crate) use plugins::Plugin;
 pub(crate) use style::Style;
 pub(crate) use tls::{Pair, TlsVersion};
 pub(crate) use write::{Found, compose};
@@ -89,6 +91,7 @@ pub(crate) struct Campaign {
     pub(crate) sequences: Vec<String>,
     #[serde(with = "dictionary")]
     pub(crate) dictionary: Vec<Bytes>,
+    pub(crate) plugins: Vec<Plugin>,
     pub(crate) fail_on: FailOn,
     pub(crate) destructive: bool,
     pub(crate) pack: usize,
@@ -228,6 +231,7 @@ impl Default for Campaign {
             tests: Vec::new(),
             sequences: Vec::new(),
             dictionary: Vec::new(),
+            plugins: Vec::new(),
             fail_on: FailOn::default(),
             destructive: false,
             pack: 1,

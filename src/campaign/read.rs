@@ -16,6 +16,7 @@ use std::path::{Component, Path, PathBuf};
 pub(super) const KEYS: &[&str] = &[
     "target", "folder", "env", "files", "connect", "tls", "writable", "allow_remote", "client", "clients", "recording",
     "samples", "captures", "capture_port", "server", "listen", "share", "feedback",
+    "plugins",
     "hooks", "hook_mode", "role", "format", "statechart", "drive",
     "bindings", "tests", "dictionary", "dictionary_files", "destructive", "pack", "skip_known_faults", "fail_on",
     "sequences", "leaks", "known", "cases", "time", "seed", "jobs", "out", "timeouts", "limits", "device", "rate",
@@ -60,6 +61,7 @@ pub(super) fn campaign(settings: &Setting, folder: PathBuf, current: &Path) -> R
         sequences: keys.each("sequences", |sequence| {
             Ok(sequence.items().iter().map(Setting::name).collect::<Result<Vec<_>>>()?.join(" "))
         })?,
+        plugins: keys.each("plugins", super::Plugin::read)?,
         dictionary: words(&keys, &folders)?,
         destructive: keys.one("destructive", Setting::switch)?.unwrap_or(default.destructive),
         feedback: Feedback::ALL[keys.one("feedback", |feedback| feedback.choice(&Feedback::NAMES))?.unwrap_or(0)],

@@ -17,6 +17,7 @@ impl Campaign {
 
     pub(super) fn check(&self) -> Result<(), Failure> {
         self.check_remote(&self.allow_remote)?;
+        self.check_plugins()?;
         if self.listen.is_some() {
             return self.check_proxy();
         }

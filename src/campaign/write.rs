@@ -45,6 +45,7 @@ const SECTIONS: &[(&str, &str, &str)] = &[
         "\n  - CONNECT PUBLISH CONNECT"),
     ("dictionary", "Words of your own to try.", r" [admin, '\xff\xfe']"),
     ("dictionary_files", "More words, in AFL's notation or one on each line.", " [words.dict]"),
+    ("plugins", "Programs that add algorithms, oracles and repairs.", " [./sign.py]"),
     ("destructive", "Also generate messages that the format marks destructive.", " false"),
     ("pack", "Grow up to this many buffers in one case.", " 1"),
     ("feedback", "What guides cases beyond the plan: edges of an instrumented build, replies, none, or auto.", " auto"),

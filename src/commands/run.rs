@@ -49,7 +49,12 @@ fn with_campaign(stored: Setup, mut given: Campaign) -> Result<Setup, Failure> {
         ));
     }
     given.seed = given.seed.or(stored.campaign.seed);
-    let mut setup = Setup { recordings: stored.recordings, baselines: stored.baselines, ..Setup::load(given)? };
+    let mut setup = Setup {
+        recordings: stored.recordings,
+        baselines: stored.baselines,
+        plugins: stored.plugins,
+        ..Setup::load(given)?
+    };
     if crate::drafting::is_wanted(&setup.campaign) {
         setup.use_format(Arc::unwrap_or_clone(stored.format), None)?;
         if setup.campaign.statechart.is_none() {

@@ -26,6 +26,8 @@ enum Health {
 /// The steps up to the first reply, of whatever kind. With no reply in the conversation, all of it.
 pub(super) fn probe_of(script: &Script) -> Script {
     let mut probe = script.clone();
+    // A plugin's lapse must not pass for the target's.
+    probe.repairs.clear();
     let conversation = &script.conversation;
     let mut replies = conversation.replies().filter(|(at, _)| !conversation.is_hooked(conversation.steps[*at].channel));
     let first_reply = replies.find(|(at, _)| script.expected[*at] != Expected::Optional);

@@ -49,6 +49,8 @@ impl Rig {
         if symptom.is_none() && part.baseline.restarts {
             symptom = self.aftermath(&part, Duration::ZERO)?;
         }
+        let is_delivered = symptom.is_none() && played.ending.shortfall.is_none() && !played.unsent;
+        let judged = if is_delivered { self.consult_oracles(&part, &case, &played)? } else { Verdict::Pass };
         let ending = played.ending;
         let (verdict, answer) = match (symptom, ending.shortfall) {
             (Some(symptom), _) => (Verdict::Fail(Box::new(symptom)), ending.answer),
@@ -58,7 +60,7 @@ impl Rig {
                 Verdict::Inconclusive("the target stopped reading before the end of the message".into()),
                 Answer::Undelivered,
             ),
-            (None, None) => (Verdict::Pass, ending.answer),
+            (None, None) => (judged, ending.answer),
         };
         let micros = start.elapsed().as_micros() as u64;
         Ok(Outcome {
@@ -118,7 +120,8 @@ impl Rig {
             return Ok(None);
         }
         let log = if fail_on.logs.is_empty() { Vec::new() } else { self.take_log()? };
-        Ok(self.patterns.judge(transcript, target, &log))
+        self.oracles.log = log;
+        Ok(self.patterns.judge(transcript, target, &self.oracles.log))
     }
 
     /// A target that serves each connection in a child or thread still answers others while one hangs. So when it has

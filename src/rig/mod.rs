@@ -6,6 +6,7 @@ mod health;
 mod hooks;
 mod judge;
 mod leaks;
+mod oracles;
 mod paths;
 mod play;
 mod ports;
@@ -86,6 +87,7 @@ pub(crate) struct Rig {
     hooks: Option<hooks::Hooks>,
     target: Target,
     patterns: Patterns,
+    oracles: oracles::Oracles,
     host: Option<Host>,
     own_network: bool,
     endpoints: Vec<Address>,
@@ -140,6 +142,7 @@ impl Rig {
             hooks: None,
             target: Target::default(),
             patterns,
+            oracles: Default::default(),
             host,
             own_network: sandbox.isolation.network,
             endpoints: ports::endpoints(&campaign),

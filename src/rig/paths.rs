@@ -99,14 +99,35 @@ impl Rig {
                 _ => self.supervisor.wait(Instant::now() + NAP * 5),
             }
         };
+        Err(self.not_ready(tree, why, "put {tty} where it takes its serial device"))
+    }
+
+    /// Waits until a daemon at an address of a capturer's own waits for input, and can be reached.
+    pub(super) fn await_capturer(&mut self, tree: Tree, deadline: Instant) -> Result<()> {
+        let address = &self.endpoints[0];
+        if address.scheme != Scheme::Own {
+            return Ok(());
+        }
+        let transport = super::ports::own(address, self.target_places.expand(&address.path))?;
+        let why = loop {
+            match self.supervisor.activity(tree) {
+                Activity::Gone => break "ended before it was ready on",
+                Activity::Idle | Activity::Sleeping if transport.connect().is_ok() => return Ok(()),
+                _ if Instant::now() >= deadline => break "is running, but was not ready within `timeouts.start` on",
+                _ => self.supervisor.wait(Instant::now() + NAP * 5),
+            }
+        };
+        Err(self.not_ready(tree, why, "check that its command names the same address"))
+    }
+
+    /// Stops the target.
+    fn not_ready(&mut self, tree: Tree, why: &str, advice: &str) -> Halt {
         let (address, output) = (&self.endpoints[0], self.supervisor.output(tree));
         self.supervisor.stop(tree);
         let last = output.trim_end().lines().rev().take(20).collect::<Vec<_>>();
         let printed: String = last.iter().rev().map(|line| format!("\n    {line}")).collect();
         let printed = if printed.is_empty() { "nothing.".into() } else { format!("this:{printed}") };
-        Err(Halt::Broken(format!(
-            "the target {why} {address}; put {{tty}} where it takes its serial device\nIt printed {printed}"
-        )))
+        Halt::Broken(format!("the target {why} {address}; {advice}\nIt printed {printed}"))
     }
 
     /// Before a conversation, with the server up: learns the kind of its socket, or empties its line, and gives a client

@@ -1,6 +1,7 @@
 //! Picking the target's and the capturer's ports, and wiring the switchboard to them.
 
 use super::{Halt, Result, Rig};
+use crate::Endpoint;
 use crate::campaign::{Address, Campaign, Places, Port, Scheme};
 use midfuzz_capturers::{Location, Tcp, Transport, Udp, Unix};
 use midfuzz_core::codec::Framing;
@@ -34,6 +35,19 @@ fn transport(framing: Framing, address: SocketAddr) -> Box<dyn Transport> {
         Framing::Stream => Box::new(Tcp(address)),
         Framing::Datagram => Box::new(Udp(address)),
     }
+}
+
+/// The address's capturer over `carrier`, if it has one.
+fn captured(address: &Address, carrier: Box<dyn Transport>) -> Result<Box<dyn Transport>> {
+    match address.capturer.as_ref().filter(|_| address.scheme != Scheme::Own) {
+        Some(name) => crate::plugin::capture(name, Endpoint::Over(carrier)),
+        None => Ok(carrier),
+    }
+}
+
+/// For an address that only its capturer understands.
+pub(super) fn own(address: &Address, at: String) -> Result<Box<dyn Transport>> {
+    crate::plugin::capture(address.capturer.as_deref().unwrap_or_default(), Endpoint::At(at))
 }
 
 /// The campaign has already checked that the host is loopback or allowed, so a name may be looked up.
@@ -73,8 +87,9 @@ impl Rig {
     pub(super) fn route(&mut self) -> Result<()> {
         let endpoints = self.endpoints.clone();
         let route = |address: &Address| match &*address.path {
-            "" => Ok(transport(self.framing(address.scheme), resolve(address, &self.target_places)?)),
-            _ => self.route_to_path(address),
+            "" => captured(address, transport(self.framing(address.scheme), resolve(address, &self.target_places)?)),
+            path if address.scheme == Scheme::Own => own(address, self.target_places.expand(path)),
+            _ => captured(address, self.route_to_path(address)?),
         };
         let routes = endpoints.iter().map(route).collect::<Result<_>>()?;
         self.switchboard.route(routes);
@@ -95,9 +110,13 @@ impl Rig {
 
     pub(super) fn listen_for_clients(&mut self) -> Result<()> {
         let Some(socket) = self.client_places.paths.get("socket") else { return Ok(()) };
+        let first = &self.endpoints[0];
+        let at_socket = match first.scheme {
+            Scheme::Own => own(first, socket.display().to_string())?,
+            scheme => captured(first, Box::new(Unix { at: Location::here(socket), framing: self.framing(scheme) }))?,
+        };
         if self.campaign.mentions("socket") {
-            let framing = self.framing(self.endpoints[0].scheme);
-            self.switchboard.listen(0, &Unix { at: Location::here(socket), framing })?;
+            self.switchboard.listen(0, &*at_socket)?;
         }
         for (endpoint, address) in self.endpoints.iter().enumerate() {
             let port = match address.port {
@@ -106,8 +125,11 @@ impl Rig {
                 Port::Fixed(_) if endpoint == 0 => self.client_places.port,
                 Port::Fixed(_) => continue,
             };
-            let framing = self.framing(address.scheme);
-            let mut listen = |ip: IpAddr| self.switchboard.listen(endpoint, &*transport(framing, (ip, port).into()));
+            let framing =
+                if address.scheme == Scheme::Own { at_socket.framing() } else { self.framing(address.scheme) };
+            let mut listen = |ip: IpAddr| -> Result<()> {
+                Ok(self.switchboard.listen(endpoint, &*captured(address, transport(framing, (ip, port).into()))?)?)
+            };
             listen(Ipv4Addr::LOCALHOST.into())?;
             // A host may have no IPv6, and a client that needs it then says so itself.
             _ = listen(Ipv6Addr::LOCALHOST.into());
@@ -129,7 +151,7 @@ impl Rig {
                 Scheme::Tcp | Scheme::Tls | Scheme::Stdio => at().map(Listener::Tcp),
                 Scheme::Udp => at().map(Listener::Udp),
                 Scheme::Unix | Scheme::Unixgram => Ok(Listener::Unix(self.location(address).path)),
-                Scheme::Serial => return None,
+                Scheme::Serial | Scheme::Own => return None,
             })
         };
         self.campaign.connect.iter().filter_map(listener).collect()

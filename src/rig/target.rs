@@ -105,6 +105,7 @@ impl Rig {
         let (listeners, deadline) = (self.listeners()?, Instant::now() + self.campaign.timeouts.start);
         let tree = self.supervisor.spawn(&launch).map_err(|error| Halt::Broken(error.to_string()))?;
         self.await_line(tree, deadline)?;
+        self.await_capturer(tree, deadline)?;
         if let Err(error) = self.supervisor.await_listener(tree, &listeners, deadline) {
             self.supervisor.stop(tree);
             return Err(Halt::Broken(error.to_string()));

@@ -165,7 +165,10 @@ pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fa
     for (bindings, recording) in bindings.iter_mut().zip(&setup.recordings) {
         crate::bindings::add(bindings, setup.found.remove(&recording.name).unwrap_or_default());
     }
-    setup.plan(&scripts)?;
+    let has_plugins = crate::plugin::are_used(&setup.campaign);
+    if !has_plugins {
+        setup.plan(&scripts)?;
+    }
     let Reply::Studied(baselines) = crew.ask(0, &Request::Study(setup.pack(), bindings))? else {
         return Err(out_of_turn());
     };
@@ -188,5 +191,9 @@ pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fa
         }
     }
     setup.baselines = baselines;
+    if has_plugins {
+        let Reply::Enlisted(roster) = crew.ask(0, &Request::Enlist(setup.pack()))? else { return Err(out_of_turn()) };
+        setup.plugins = *roster;
+    }
     Ok(notes)
 }

@@ -20,6 +20,7 @@ fn powers(campaign: &Campaign) -> Vec<String> {
         .into_iter()
         .flatten();
     let commands = own.chain(campaign.clients.iter().flat_map(|client| client.commands()));
+    let commands = commands.chain(campaign.plugins.iter().map(|plugin| &plugin.run));
     let mut all: Vec<String> = commands.map(|command| format!("runs {:?}", command.words())).collect();
     all.push(format!("works in {}", campaign.folder.display()));
     all.extend(campaign.env.iter().map(|(name, value)| format!("sets {name}={value:?}")));

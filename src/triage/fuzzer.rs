@@ -148,7 +148,7 @@ impl<'a> Fuzzer<'a> {
         }
         self.notice_restart(rig);
         let mut outcome = self.attempt_and_learn(rig, case)?;
-        if matches!(outcome.verdict, Verdict::Inconclusive(_)) {
+        if matches!(&outcome.verdict, Verdict::Inconclusive(reason) if !crate::plugin::is_at_fault(reason)) {
             if rig.campaign.target.is_some() {
                 rig.retire();
             }

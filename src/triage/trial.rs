@@ -80,7 +80,10 @@ impl Trial {
         Finding {
             number: 0,
             title: symptom.title(),
-            cwe: symptom.cwe.or_else(|| midfuzz_testlogic::cwe(&reproducer.last()?.algorithm)),
+            cwe: symptom.cwe.or_else(|| {
+                let algorithm = &reproducer.last()?.algorithm;
+                midfuzz_testlogic::cwe(algorithm).or_else(|| crate::plugin::cwe(algorithm))
+            }),
             symptom,
             reproducer,
             transcripts: transcripts.collect(),

@@ -61,7 +61,7 @@ fn listening_at(address: &Address, folder: &std::path::Path) -> Option<String> {
         Scheme::Udp => Listener::Udp(at.into()),
         Scheme::Unix | Scheme::Unixgram if address.path.starts_with('@') => Listener::Unix(address.path.clone().into()),
         Scheme::Unix | Scheme::Unixgram => Listener::Unix(folder.join(&address.path)),
-        Scheme::Serial | Scheme::Stdio => return None,
+        Scheme::Serial | Scheme::Stdio | Scheme::Own => return None,
     })
 }
 

@@ -40,6 +40,8 @@ pub(crate) enum Request {
     Adopt(Packed, Vec<Vec<Binding>>),
     /// With the bindings of each recording.
     Study(Packed, Vec<Vec<Binding>>),
+    /// After `Study`: tries the plugins, and asks them for their cases.
+    Enlist(Packed),
     /// With the findings so far.
     Load(Packed, Vec<Finding>),
     /// After `Load`: sets up feedback.
@@ -92,6 +94,7 @@ pub(crate) enum Reply {
     Drafted(Result<Drafted, String>),
     Surveyed(Vec<std::path::PathBuf>),
     Studied(Vec<Baseline>),
+    Enlisted(Box<crate::plugin::Roster>),
     Guided(Begun),
     /// May come before the `Done` of a request that runs cases.
     Gained(Vec<Gain>),

@@ -51,6 +51,7 @@ fn work(socket: &UnixStream) -> Result<()> {
     if setup.format.announces_ports() {
         rig.open_relays()?;
     }
+    crate::plugin::start(&setup, &sandbox.dir)?.into_iter().for_each(|oracle| rig.add_oracle(oracle));
     let lost = if attached { Vec::new() } else { [sandbox.isolation.lost.clone(), rig.lost()].concat() };
     send(socket, &Reply::Ready { lost, own_network: sandbox.isolation.network })?;
     let mut fuzzer = None;
@@ -116,8 +117,13 @@ fn answer<'a>(
             let study = |(recording, bindings)| baseline::study(rig, setup, recording, bindings);
             return setup.recordings.iter().zip(bindings).map(study).collect::<Result<_>>().map(Reply::Studied);
         }
+        Request::Enlist(packed) => {
+            let roster = crate::plugin::enlist(rig, &Setup::unpack(packed)?)?;
+            return Ok(Reply::Enlisted(Box::new(roster)));
+        }
         Request::Load(packed, findings) => {
             *setup = Setup::unpack(packed)?;
+            crate::plugin::check_same(&setup.plugins)?;
             rig.load(setup);
             rig.begin()?;
             let report = Box::new(move |results| send(socket, &Reply::Results(results)));

@@ -12,7 +12,7 @@ use crate::insert::{Insert, MAX_TIMES, Origin};
 use crate::outcome::Happened;
 use crate::script::Drive;
 use crate::tree::Message;
-use crate::{Bytes, Name, edit};
+use crate::{Bytes, Name};
 use std::collections::VecDeque;
 
 /// The longest that one edit waits, in milliseconds.
@@ -198,8 +198,9 @@ impl Exchange<'_> {
             }
         }
         let (message, mut bytes) = self.announce(&said.0).unwrap_or(said);
-        if !insert.edits.is_empty() {
-            bytes = edit::apply(codec, &message, &Vec::from_iter(&insert.edits)).map_err(unmade)?.1.bytes;
+        if !insert.edits.is_empty() || !script.repairs.is_empty() {
+            let Some(made) = self.make(&message, &Vec::from_iter(&insert.edits)) else { return Ok(()) };
+            bytes = made.bytes;
         }
         let is_recorded = matches!(insert.origin, Origin::Step(_));
         if self.spare_target && message.destructive && !is_recorded {

@@ -6,6 +6,8 @@ use super::{Command, Exchange, Shortfall};
 use crate::case::Edit;
 use crate::codec::Codec;
 use crate::outcome::{Difference, Happened};
+use crate::repair::{self, Repaired, Unsent};
+use crate::script::Drive;
 use crate::tree::Message;
 use crate::{Bytes, edit};
 
@@ -27,14 +29,22 @@ impl Exchange<'_> {
                 self.differences.extend(Difference::between(at, &recorded.bytes, &bytes));
             }
         }
-        if !edits.is_empty() {
-            match edit::apply(&*script.codec, message, &edits) {
-                Ok((_, encoded)) => bytes = encoded.bytes,
-                Err(error) => return self.give_up(Shortfall::Unsendable(format!("the edit cannot be made: {error}"))),
+        // What a live peer sends is right until it is edited.
+        if !edits.is_empty() || (!script.repairs.is_empty() && self.drive == Drive::Replay) {
+            let Some(Repaired { bytes: made, unedited }) = self.make(message, &edits) else { return };
+            if !edits.is_empty() || unedited.is_some() {
+                bytes = made;
             }
-            if let Some(harm) = self.spare_target.then(|| harm(&*script.codec, message, bytes.clone())).flatten() {
-                return self.give_up(Shortfall::Unsendable(format!("the edit makes {harm}")));
+            if let Some((unedited, at)) = unedited.zip(step)
+                && let Some(recorded) = script.conversation.said(at)
+            {
+                self.differences.retain(|difference| difference.step != at);
+                self.differences.extend(Difference::between(at, &recorded.bytes, &unedited));
             }
+        }
+        let is_spared = self.spare_target && !edits.is_empty();
+        if let Some(harm) = is_spared.then(|| harm(&*script.codec, message, bytes.clone())).flatten() {
+            return self.give_up(Shortfall::Unsendable(format!("the edit makes {harm}")));
         }
         self.lane(channel).unanswered = true;
         let (name, edited) = (message.name.clone(), !edits.is_empty());
@@ -44,6 +54,18 @@ impl Exchange<'_> {
         (self.unsettled, self.quiet) = (step, false);
         self.place_strays(channel);
         self.edited |= edited;
+    }
+
+    /// Makes the edits and the repairs, or else gives the case up.
+    pub(super) fn make(&mut self, message: &Message, edits: &[&Edit]) -> Option<Repaired> {
+        match repair::apply(&*self.script.codec, &self.script.repairs, message, edits, &self.entries) {
+            Ok(repaired) => return Some(repaired),
+            Err(Unsent::Edit(error)) => {
+                self.give_up(Shortfall::Unsendable(format!("the edit cannot be made: {error}")))
+            }
+            Err(Unsent::Plugin(reason)) => self.go_astray(None, reason),
+        }
+        None
     }
 }
 

@@ -136,8 +136,18 @@ impl Plan {
 
     /// The same, with the cases that change the order of messages.
     pub fn with_sequences(scripts: &[Script], options: &Options, sequences: Option<Sequences>) -> Result<Plan, String> {
+        Plan::with_more(scripts, options, sequences, Vec::new())
+    }
+
+    /// The same, with `more` algorithms after the built-in ones.
+    pub fn with_more(
+        scripts: &[Script],
+        options: &Options,
+        sequences: Option<Sequences>,
+        more: Vec<Arc<dyn Algorithm>>,
+    ) -> Result<Plan, String> {
         let conversations: Vec<&Conversation> = scripts.iter().map(|script| &script.conversation).collect();
-        Plan::make(&conversations, options, crate::algorithms(), scripts, sequences)
+        Plan::make(&conversations, options, [crate::algorithms(), more].concat(), scripts, sequences)
     }
 
     fn make(

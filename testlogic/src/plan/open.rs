@@ -32,7 +32,7 @@ impl Opening {
     }
 
     pub(crate) fn allows(&self, change: &Change) -> bool {
-        !is_destructive(&self.place, change)
+        !matches!(change, Change::Unmade(_)) && !is_destructive(&self.place, change)
     }
 }
 

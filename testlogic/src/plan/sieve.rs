@@ -83,6 +83,9 @@ impl<'a> Sieve<'a> {
 
     /// Whether to plan a case of the site last entered.
     pub(super) fn admits(&mut self, place: &Place, edits: &[Edit]) -> bool {
+        if let [Edit { change: Change::Unmade(_), .. }] = edits {
+            return true;
+        }
         if edits.is_empty() || edits.iter().any(|edit| is_destructive(place, &edit.change)) {
             return false;
         }

@@ -76,7 +76,10 @@ impl Plan {
         let index = kept.nth(noise.int_in_range(0..=kept.len() - 1)?).unwrap_or_default();
         let site = Site { seed: noise.arbitrary()?, ..self.site(planned, &field.place) };
         let mut edits = self.algorithms[*algorithm].1.edits(&site, index);
-        if edits.iter().any(|edit| is_destructive(&field.place, &edit.change)) {
+        if edits
+            .iter()
+            .any(|edit| matches!(edit.change, Change::Unmade(_)) || is_destructive(&field.place, &edit.change))
+        {
             edits.clear();
         }
         let growth = growth(&field.place, &edits);
