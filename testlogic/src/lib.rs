@@ -1,8 +1,11 @@
 //! Test logic: which cases to run, and what to do with one that fails. It holds the algorithms, the plan that takes
-//! turns over them, the guide, shrinking, thresholds, probing, packing, and the oracle for patterns. It sees only trees, knows no
-//! format or transport, and does no I/O: where cases must be run, the caller passes a closure that runs them.
+//! turns over them, the guide, shrinking, thresholds, probing, packing, the oracle for patterns, anomaly detection, and
+//! the ranking of causes. It sees only trees, knows no format or transport, and does no I/O: where cases must be run,
+//! the caller passes a closure that runs them.
 
 mod algorithms;
+pub mod anomaly;
+pub mod cause;
 mod guide;
 mod measure;
 mod pack;

@@ -18,3 +18,7 @@ pub(crate) fn digest(value: &impl Hash) -> u64 {
     value.hash(&mut hasher);
     hasher.finish()
 }
+
+pub(crate) fn shuffle<T>(items: &mut [T], dice: &mut Dice) {
+    (1..items.len()).rev().for_each(|at| items.swap(at, dice.below(at + 1)));
+}

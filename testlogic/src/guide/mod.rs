@@ -8,7 +8,7 @@ mod corpus;
 mod draft;
 mod locate;
 mod reach;
-mod replies;
+pub(crate) mod replies;
 mod solve;
 mod sweep;
 mod vary;
@@ -43,6 +43,9 @@ const SAMPLED: usize = 32;
 const VALID_WORTH: usize = 16;
 const MOST_WAITING: usize = 1024;
 const TRIES: usize = 64;
+/// The most anomalous cases that wait for their turns, and how many turns a striking one gets.
+const MOST_LEADS: usize = 256;
+const STRIKING_TURNS: u32 = 8;
 
 /// A case, and the marks that it was kept for.
 type Kept = (Arc<Case>, Vec<Mark>);
@@ -68,6 +71,9 @@ pub struct Guide {
     /// The case last given out, if its comparisons are wanted, and the kept case that it repeats.
     noting: Option<(CaseId, Option<Kept>)>,
     turn: Option<(Draft, u32)>,
+    /// Anomalous cases, each with the turns that it has left, and whether the turn at hand is of one.
+    leads: VecDeque<(Arc<Case>, u32)>,
+    is_led: bool,
     gains: Vec<Gain>,
 }
 
@@ -95,6 +101,8 @@ impl Guide {
             guesses: VecDeque::new(),
             noting: None,
             turn: None,
+            leads: VecDeque::new(),
+            is_led: false,
             gains: Vec::new(),
         })
     }
@@ -158,6 +166,15 @@ impl Guide {
             }
             let waiting = (case, gain.marks.clone());
             if cells > 0 { self.unstudied.push_back(waiting) } else { self.unstudied.push_front(waiting) }
+        }
+    }
+
+    /// Builds on a passing case in which the target did something anomalous. Such cases get half of the turns.
+    pub fn follow(&mut self, outcome: &Outcome, is_striking: bool) {
+        if self.scripts.get(outcome.case.conversation).is_some_and(|script| is_small(script, outcome)) {
+            let case = Arc::new(outcome.case.clone());
+            if is_striking { self.leads.push_front((case, STRIKING_TURNS)) } else { self.leads.push_back((case, 1)) }
+            self.leads.truncate(MOST_LEADS);
         }
     }
 
@@ -293,7 +310,10 @@ impl Guide {
 
     fn vary(&mut self, plan: &Plan, id: CaseId) -> Option<(usize, &'static str, Vec<Edit>)> {
         if self.turn.as_ref().is_none_or(|(draft, left)| *left == 0 || draft.sheets.is_empty()) {
-            let case = self.corpus.turn(&mut self.dice)?;
+            let lead = self.leads.pop_front_if(|_| self.dice.one_in(2));
+            self.is_led = lead.is_some();
+            self.leads.extend(lead.clone().filter(|(_, turns)| *turns > 1).map(|(case, turns)| (case, turns - 1)));
+            let case = lead.map(|(case, _)| case).or_else(|| self.corpus.turn(&mut self.dice))?;
             self.turn = Some((self.open(plan, case, STEPS_IN_TURN), TURN));
         }
         let (draft, left) = self.turn.as_mut()?;
@@ -307,7 +327,7 @@ impl Guide {
         };
         let edits = self.add(&case, more)?;
         self.noting = (self.compares && self.dice.one_in(SAMPLED)).then_some((id, None));
-        Some((case.conversation, algorithm, edits))
+        Some((case.conversation, if self.is_led { "anomaly" } else { algorithm }, edits))
     }
 
     fn add(&self, case: &Case, more: Vec<Edit>) -> Option<Vec<Edit>> {

@@ -96,22 +96,23 @@ impl Replies {
         if self.kinds.len() >= MOST_CELLS {
             self.kinds.clear();
         }
-        *self.kinds.entry(digest(bytes)).or_insert_with(|| {
-            let mut variables = variables.cloned().unwrap_or_default();
-            match script.codec.parse(&mut variables, script.conversation.target, bytes, true) {
-                Parsed::Message { message, .. } if message.tree.children().len() > 1 || is_printable(bytes) => {
-                    digest(&message.kind())
-                }
-                _ if is_printable(bytes) => 0,
-                // With no structure to go by, the first byte and the rough size stand for the kind.
-                _ => digest(&(bytes.first(), bytes.len().checked_ilog2())),
-            }
-        })
+        *self.kinds.entry(digest(bytes)).or_insert_with(|| digest(&kind_of(script, variables, bytes)))
+    }
+}
+
+/// Empty for text that fits no format.
+pub(crate) fn kind_of(script: &Script, variables: Option<&Variables>, bytes: &Bytes) -> String {
+    let mut variables = variables.cloned().unwrap_or_default();
+    match script.codec.parse(&mut variables, script.conversation.target, bytes, true) {
+        Parsed::Message { message, .. } if message.tree.children().len() > 1 || is_printable(bytes) => message.kind(),
+        _ if is_printable(bytes) => String::new(),
+        // With no structure to go by, the first byte and the rough size stand for the kind.
+        _ => format!("{:#04x}, under {} bytes", bytes[0], 2usize << bytes.len().ilog2()),
     }
 }
 
 /// The first words of a reply in text, less those that echo what was `sent`. A number counts only as a status, at the start.
-fn words<'a>(reply: &'a [u8], sent: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+pub(crate) fn words<'a>(reply: &'a [u8], sent: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
     let start = if is_printable(reply) { &reply[..reply.len().min(START)] } else { &[] };
     let words = start.split(|byte| !byte.is_ascii_alphanumeric()).filter(|word| word.len() > 1).enumerate();
     let is_own = move |(at, word): &(usize, &[u8])| {
