@@ -8,6 +8,7 @@ mod view;
 
 pub use export::{FILE_ADDRESS, export};
 pub use report::{Kind, render};
+pub use store::{Clue, Glimpse, Incident, Knowledge, Moment, Nearest, Notice, Precursors, Recalled, Similar};
 pub use store::{
     Coverage, Filter, FindingSummary, Inputs, Point, Reason, RunInfo, Store, StoreError, Summary, VerdictKind,
     add_recording, read_recordings, write_recordings,

@@ -16,6 +16,7 @@ const WRAPPER_HELP: &str = "\
 Options, which come before the compiler's own:
       --compiler CMD  The real compiler [default: $MIDFUZZ_CC or cc; $MIDFUZZ_CXX or c++]
       --feedback      Instrument for coverage feedback, and link its runtime
+      --calls         Instrument function calls for anomaly detection, and link their runtime
 
 Example: make CC=\"midfuzz hook cc --compiler clang --feedback\"";
 
@@ -39,7 +40,7 @@ enum Action {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Write midfuzz.h, midfuzz.c and the coverage runtime into a folder
+    /// Write midfuzz.h, midfuzz.c and the runtimes for coverage and calls into a folder
     Shim {
         #[arg(default_value = ".")]
         dir: PathBuf,
@@ -124,13 +125,14 @@ fn write_shim(dir: &Path) -> Result<(), Failure> {
 fn wrap(words: Vec<OsString>, cpp: bool) -> Result<ExitCode, Failure> {
     let (variable, usual) = if cpp { ("MIDFUZZ_CXX", "c++") } else { ("MIDFUZZ_CC", "cc") };
     let mut compiler = std::env::var(variable).ok().filter(|value| !value.is_empty()).unwrap_or(usual.into());
-    let (mut words, mut feedback) = (words.into_iter().peekable(), false);
+    let (mut words, mut feedback, mut calls) = (words.into_iter().peekable(), false, false);
     let is_ours =
-        |word: &OsString| word == "--feedback" || word.to_string_lossy().split('=').next() == Some("--compiler");
+        |word: &OsString| word == "--feedback" || word == "--calls" || word.to_string_lossy().split('=').next() == Some("--compiler");
     while let Some(word) = words.next_if(is_ours) {
         match word.to_string_lossy().split_once('=') {
             Some((_, value)) => compiler = value.to_owned(),
             None if word == "--feedback" => feedback = true,
+            None if word == "--calls" => calls = true,
             None => compiler = words.next().unwrap_or_default().to_string_lossy().into_owned(),
         }
     }
@@ -142,5 +144,5 @@ fn wrap(words: Vec<OsString>, cpp: bool) -> Result<ExitCode, Failure> {
             "the wrapper would run itself; set {variable} or --compiler to gcc or clang"
         )));
     }
-    Wrapper { compiler: compiler.into_iter().map(OsString::from).collect(), cpp, feedback }.run(words.collect())
+    Wrapper { compiler: compiler.into_iter().map(OsString::from).collect(), cpp, feedback, calls }.run(words.collect())
 }

@@ -2,6 +2,7 @@
 
 use crate::failure::Failure;
 use midfuzz_capturers::hook::{HEADER, SOURCE};
+use midfuzz_targets::calls;
 use midfuzz_targets::coverage::RUNTIME;
 use sha2::{Digest, Sha256};
 use std::ffi::OsString;
@@ -12,14 +13,16 @@ use std::process::Command;
 
 pub(crate) const HEADER_NAME: &str = "midfuzz.h";
 const SOURCE_NAME: &str = "midfuzz.c";
-const RUNTIME_NAME: &str = "midfuzz-coverage.c";
+pub(super) const RUNTIME_NAME: &str = "midfuzz-coverage.c";
+pub(super) const CALLS_NAME: &str = "midfuzz-calls.c";
 
 /// Names and texts.
-pub(crate) fn files() -> [(&'static str, String); 3] {
+pub(crate) fn files() -> [(&'static str, String); 4] {
     [
         (HEADER_NAME, [HEADER, include_str!("marks.h")].concat()),
         (SOURCE_NAME, [SOURCE, include_str!("marks.c")].concat()),
         (RUNTIME_NAME, RUNTIME.to_owned()),
+        (CALLS_NAME, calls::RUNTIME.to_owned()),
     ]
 }
 
@@ -75,10 +78,10 @@ impl Cache {
         })
     }
 
-    /// An object, since a sanitizer has weak functions of the same names, for which no archive would be searched.
-    pub(super) fn runtime(&self, compiler: &[OsString]) -> Result<PathBuf, Failure> {
-        let name = format!("coverage-{}.o", digest(compiler.iter().map(|word| word.as_bytes())));
-        self.keep(&name, |object| self.compile(compiler, RUNTIME_NAME, object))
+    /// An object, since a sanitizer or libc has weak functions of the same names, for which no archive would be searched.
+    pub(super) fn runtime(&self, compiler: &[OsString], source: &str) -> Result<PathBuf, Failure> {
+        let name = format!("{source}-{}.o", digest(compiler.iter().map(|word| word.as_bytes())));
+        self.keep(&name, |object| self.compile(compiler, source, object))
     }
 }
 

@@ -2,9 +2,9 @@
 
 use super::Source;
 use super::arguments::Arguments;
-use super::shim::{Cache, HEADER_NAME};
+use super::shim::{CALLS_NAME, Cache, HEADER_NAME, RUNTIME_NAME};
 use crate::failure::Failure;
-use midfuzz_targets::coverage;
+use midfuzz_targets::{calls, coverage};
 use regex::bytes::{NoExpand, Regex};
 use std::ffi::OsString;
 use std::fs;
@@ -18,6 +18,7 @@ pub(crate) struct Wrapper {
     pub(crate) compiler: Vec<OsString>,
     pub(crate) cpp: bool,
     pub(crate) feedback: bool,
+    pub(crate) calls: bool,
 }
 
 impl Wrapper {
@@ -80,6 +81,7 @@ impl Wrapper {
         }
         if arguments.compiles {
             added.extend(["-g".into(), "-DMIDFUZZ=1".into(), "-isystem".into(), cache.0.clone().into()]);
+            added.extend((self.calls && !arguments.only_preprocesses).then(|| calls::COMPILE_FLAG.into()));
             if self.feedback && !arguments.only_preprocesses {
                 added.extend(self.coverage_flags(&arguments)?.into_iter().map(OsString::from));
             }
@@ -87,8 +89,11 @@ impl Wrapper {
         if arguments.links {
             let compiler = [&self.compiler[..], &arguments.machine].concat();
             added.extend(["-x".into(), "none".into(), cache.library(&compiler)?.into()]);
+            if self.calls {
+                added.push(cache.runtime(&compiler, CALLS_NAME)?.into());
+            }
             if self.feedback {
-                added.push(cache.runtime(&compiler)?.into());
+                added.push(cache.runtime(&compiler, RUNTIME_NAME)?.into());
                 added.extend(coverage::link_flags().into_iter().map(OsString::from));
             }
         }

@@ -10,6 +10,7 @@
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("midfuzz runs on Linux, on x86-64 and AArch64");
 
+pub mod calls;
 pub mod coverage;
 mod fault;
 mod launch;
@@ -21,10 +22,12 @@ mod spawn;
 mod stack;
 mod supervisor;
 mod trace;
+mod vitals;
 
 pub use launch::{Exit, Launch, Watch, is_leak_checked};
 pub use listener::{Listener, listener_owner};
 pub use supervisor::{Activity, Limits, Options, StartError, Supervisor, Tree, Usage};
+pub use vitals::Vitals;
 
 fn switched_on(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0")

@@ -170,7 +170,7 @@ fn check(db: &Connection) -> Result<(), Fault> {
     }
 }
 
-fn connect(path: &Path, flags: OpenFlags) -> Result<Connection, Fault> {
+pub(super) fn connect(path: &Path, flags: OpenFlags) -> Result<Connection, Fault> {
     // SQLite would read a relative path that starts with `file:` as a URI.
     guard(Connection::open_with_flags(std::path::absolute(path)?, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?)
 }

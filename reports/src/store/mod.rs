@@ -5,6 +5,8 @@ mod coverage;
 mod error;
 mod folder;
 mod intern;
+mod knowledge;
+mod notices;
 mod pack;
 mod recordings;
 mod summary;
@@ -12,6 +14,8 @@ mod summary;
 pub use cases::{Filter, VerdictKind};
 pub use coverage::{Coverage, Point};
 pub use error::StoreError;
+pub use knowledge::{Incident, Knowledge, Recalled};
+pub use notices::{Clue, Glimpse, Moment, Nearest, Notice, Precursors, Similar};
 pub use recordings::{add_recording, read_recordings, write_recordings};
 pub use summary::{FindingSummary, Reason, Summary};
 

@@ -35,19 +35,22 @@ pub struct Map {
     copy: Vec<u8>,
 }
 
+/// A new segment's id, and where it is mapped. It is marked for removal at once, so it ends with its last user however
+/// that ends. Linux still lets others attach to it.
+pub(crate) fn shared_memory(size: usize) -> io::Result<(i32, *mut u8)> {
+    // SAFETY: these calls take no pointer but null, and the mapping is new.
+    unsafe {
+        let id = Errno::result(libc::shmget(libc::IPC_PRIVATE, size, libc::IPC_CREAT | libc::SHM_NORESERVE | 0o600))?;
+        let base = Errno::result(libc::shmat(id, ptr::null(), 0));
+        libc::shmctl(id, libc::IPC_RMID, ptr::null_mut());
+        Ok((id, base?.cast()))
+    }
+}
+
 impl Map {
-    /// The segment is marked for removal at once, so it ends with its last user however that ends. Linux still lets
-    /// others attach to it.
     pub fn new() -> io::Result<Map> {
-        // SAFETY: these calls take no pointer but null, and the mapping is new.
-        let (id, base) = unsafe {
-            let id =
-                Errno::result(libc::shmget(libc::IPC_PRIVATE, SIZE, libc::IPC_CREAT | libc::SHM_NORESERVE | 0o600))?;
-            let base = Errno::result(libc::shmat(id, ptr::null(), 0));
-            libc::shmctl(id, libc::IPC_RMID, ptr::null_mut());
-            (id, base?)
-        };
-        let map = Map { id, base: base.cast(), extent: 0, cases: 0, copy: Vec::new() };
+        let (id, base) = shared_memory(SIZE)?;
+        let map = Map { id, base, extent: 0, cases: 0, copy: Vec::new() };
         map.set(CONTROL, LAYOUT);
         Ok(map)
     }

@@ -3,6 +3,7 @@
 mod map;
 
 pub use map::Map;
+pub(crate) use map::shared_memory;
 
 /// One C file, to be compiled without instrumentation and linked into a program built with [`compile_flags`].
 pub const RUNTIME: &str = include_str!("runtime.c");

@@ -149,7 +149,7 @@ impl Watched {
     }
 }
 
-fn memory(process: Pid) -> u64 {
+pub(crate) fn memory(process: Pid) -> u64 {
     match kilobytes(&procfs::read(process, "status"), &["RssAnon:", "RssShmem:", "VmSwap:"]) {
         // Kernels that are emulated may give only the total.
         0 => {
@@ -167,7 +167,7 @@ fn kilobytes(file: &str, keys: &[&str]) -> u64 {
     values.filter_map(|value| value.trim().strip_suffix(" kB")?.parse::<u64>().ok()).sum::<u64>() << 10
 }
 
-fn descriptors(process: Pid) -> u64 {
+pub(crate) fn descriptors(process: Pid) -> u64 {
     // Since Linux 6.2 the folder's size is the count.
     let folder = format!("/proc/{process}/fd");
     let size = fs::metadata(&folder).map_or(0, |about| about.len());

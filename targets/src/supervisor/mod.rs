@@ -6,7 +6,7 @@ mod events;
 mod hang;
 mod judge;
 mod lifecycle;
-mod limits;
+pub(crate) mod limits;
 mod loose;
 mod start;
 mod tree;

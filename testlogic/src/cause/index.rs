@@ -2,7 +2,6 @@
 
 use super::measure::Sums;
 use super::{Attribute, Incidents, Model, Table, is_count};
-use serde::Serialize;
 use std::collections::{BTreeMap, HashSet};
 
 const SHOWN: usize = 4;
@@ -43,7 +42,7 @@ pub struct Match {
     pub unlike: Vec<Evidence>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Evidence {
     pub attribute: String,

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub const NORMAL: &str = "normal";
 
 /// An attribute whose name starts with one of these counts something, so where it is absent it is 0 and not a gap.
-const COUNTS: [&str; 6] = ["log: ", "reply: ", "sent: ", "call: ", "symptom: ", "frame: "];
+const COUNTS: [&str; 5] = ["log: ", "reply: ", "sent: ", "symptom: ", "frame: "];
 
 fn is_count(name: &str) -> bool {
     COUNTS.iter().any(|start| name.starts_with(start))
