@@ -1,6 +1,6 @@
 //! The command line's verbs.
 
-use crate::commands::{chart, check, demo, format, hook, init, parse, record, regress, replay, report, run};
+use crate::commands::{anomaly, cause, chart, check, demo, format, hook, init, parse, record, regress, replay, report, run};
 use crate::failure::Failure;
 use std::process::ExitCode;
 
@@ -42,6 +42,10 @@ enum Verb {
     Chart(chart::Args),
     /// Put hooks into a C or C++ program, and read their format
     Hook(hook::Args),
+    /// Learn normal behaviour from traces and logs, and find what departs from it
+    Anomaly(anomaly::Args),
+    /// Keep incidents with their causes, and say which one a new incident is like
+    Cause(cause::Args),
     #[command(hide = true)]
     Worker,
     #[command(hide = true)]
@@ -69,6 +73,8 @@ impl Cli {
             Verb::Format(args) => format::run(args),
             Verb::Chart(args) => chart::run(args),
             Verb::Hook(args) => hook::run(args),
+            Verb::Anomaly(args) => anomaly::run(args),
+            Verb::Cause(args) => cause::run(args),
             Verb::Worker => Ok(crate::worker::serve()),
             Verb::DemoDaemon { port, mended } => crate::demo::daemon(port, mended),
             Verb::DemoClient { port } => crate::demo::client(port),

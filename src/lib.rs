@@ -17,11 +17,13 @@ mod hooked;
 mod instrument;
 mod library;
 mod plugin;
+mod precursors;
 mod proxy;
 mod rig;
 mod run;
 mod setup;
 mod sources;
+mod table;
 mod triage;
 mod worker;
 

@@ -101,6 +101,12 @@ pub(crate) struct Flags {
     /// What guides cases beyond the plan: an instrumented target's edges, or its replies [default: auto]
     #[arg(long, value_name = "auto|edges|replies|none", help_heading = TESTS)]
     pub(crate) feedback: Option<String>,
+    /// Watch for behaviour that passing cases never showed, in all kinds of event or in these: calls,logs+replies
+    #[arg(long, value_name = "on|off|KINDS", value_delimiter = ',', help_heading = TESTS)]
+    pub(crate) anomalies: Vec<String>,
+    /// A knowledge base of incidents; each finding is looked up in it, and then added
+    #[arg(long, value_name = "FILE", help_heading = RUN)]
+    pub(crate) knowledge: Option<String>,
     /// Keep running cases that are likely to hit a fault already found
     #[arg(long, help_heading = TESTS)]
     pub(crate) no_skip: bool,
@@ -210,6 +216,9 @@ impl Flags {
             one("destructive", "--destructive", &self.destructive.then(|| "true".into())),
             one("pack", "--pack", &self.pack),
             one("feedback", "--feedback", &self.feedback),
+            map([many("events", "--anomalies", &self.anomalies)])
+                .map(|events| entry("anomalies", Origin::Flag("--anomalies"), events.value)),
+            one("knowledge", "--knowledge", &self.knowledge),
             one("skip_known_faults", "--no-skip", &self.no_skip.then(|| "false".into())),
             one("cases", "--cases", &self.cases),
             one("time", "--time", &self.time),

@@ -4,6 +4,7 @@
 //! where it was written. `read` turns that tree into a [`Campaign`], and `rules` refuses one that contradicts itself.
 
 mod address;
+mod anomalies;
 mod command;
 mod dictionary;
 mod flags;
@@ -22,6 +23,7 @@ mod write;
 mod yaml;
 
 pub(crate) use address::{Address, Port, Scheme};
+pub(crate) use anomalies::Anomalies;
 pub(crate) use command::Command;
 pub(crate) use flags::Flags;
 pub(crate) use hooks::HookMode;
@@ -96,6 +98,9 @@ pub(crate) struct Campaign {
     pub(crate) destructive: bool,
     pub(crate) pack: usize,
     pub(crate) feedback: Feedback,
+    pub(crate) anomalies: Option<Anomalies>,
+    /// The knowledge base that explains the findings, and learns them.
+    pub(crate) knowledge: Option<PathBuf>,
     pub(crate) skip_known_faults: bool,
     pub(crate) leaks: bool,
     pub(crate) known: Vec<Known>,
@@ -236,6 +241,8 @@ impl Default for Campaign {
             destructive: false,
             pack: 1,
             feedback: Feedback::Auto,
+            anomalies: None,
+            knowledge: None,
             skip_known_faults: true,
             leaks: true,
             known: Vec::new(),
@@ -295,6 +302,7 @@ impl Campaign {
         (campaign.written.source, campaign.written.settings) = (source, Some(whole));
         campaign.settle_paths();
         campaign.settle_hooks()?;
+        campaign.check_precursors()?;
         campaign.check()?;
         Ok(campaign)
     }

@@ -15,8 +15,8 @@ use std::path::{Component, Path, PathBuf};
 #[rustfmt::skip]
 pub(super) const KEYS: &[&str] = &[
     "target", "folder", "env", "files", "connect", "tls", "writable", "allow_remote", "client", "clients", "recording",
-    "samples", "captures", "capture_port", "server", "listen", "share", "feedback",
     "plugins",
+    "samples", "captures", "capture_port", "server", "listen", "share", "feedback", "anomalies", "knowledge",
     "hooks", "hook_mode", "role", "format", "statechart", "drive",
     "bindings", "tests", "dictionary", "dictionary_files", "destructive", "pack", "skip_known_faults", "fail_on",
     "sequences", "leaks", "known", "cases", "time", "seed", "jobs", "out", "timeouts", "limits", "device", "rate",
@@ -65,6 +65,8 @@ pub(super) fn campaign(settings: &Setting, folder: PathBuf, current: &Path) -> R
         dictionary: words(&keys, &folders)?,
         destructive: keys.one("destructive", Setting::switch)?.unwrap_or(default.destructive),
         feedback: Feedback::ALL[keys.one("feedback", |feedback| feedback.choice(&Feedback::NAMES))?.unwrap_or(0)],
+        anomalies: super::Anomalies::read(&keys)?,
+        knowledge: keys.one("knowledge", |path| folders.path(path))?,
         pack: keys.one("pack", |pack| pack.number(1..=MAX_PACK))?.map_or(default.pack, |pack| pack as usize),
         skip_known_faults: keys.one("skip_known_faults", Setting::switch)?.unwrap_or(default.skip_known_faults),
         fail_on: fail_on(&keys.within("fail_on", &["replies", "logs"])?)?,

@@ -49,6 +49,8 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("destructive", "Also generate messages that the format marks destructive.", " false"),
     ("pack", "Grow up to this many buffers in one case.", " 1"),
     ("feedback", "What guides cases beyond the plan: edges of an instrumented build, replies, none, or auto.", " auto"),
+    ("anomalies", "Watch for behaviour that passing cases never showed: on, or the kinds of event.", " [replies, logs]"),
+    ("knowledge", "A knowledge base of incidents. Each finding is looked up in it, and then added.", " incidents.db"),
     ("skip_known_faults", "Spend no more cases on a fault that has been found.", " true"),
     ("fail_on", "Regular expressions that fail a case.", "\n  replies: ['Linux version \\d']\n  logs: ['assertion .* failed']"),
     ("leaks", "Look for memory leaks in a target built with a sanitizer.", " true"),
@@ -153,7 +155,7 @@ pub(super) fn rebased(mut flags: Setting, from: &Path, to: &Path) -> Setting {
 /// Makes a path that was typed in one folder mean the same in another.
 fn rebase(entry: &mut Entry, from: &Path, to: &Path) {
     let named = matches!(&*entry.key, "format" | "statechart" | "hooks");
-    if !named && !matches!(&*entry.key, "writable" | "recording" | "samples" | "captures" | "dictionary_files" | "out")
+    if !named && !matches!(&*entry.key, "writable" | "recording" | "samples" | "captures" | "dictionary_files" | "knowledge" | "out")
     {
         return;
     }

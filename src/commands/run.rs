@@ -79,6 +79,8 @@ fn with_flags(mut stored: Setup, given: Campaign, store: &Store, trusted: bool) 
     if given.feedback != crate::feedback::Feedback::Auto {
         campaign.feedback = given.feedback;
     }
+    campaign.anomalies = given.anomalies.clone().or(campaign.anomalies.take());
+    campaign.knowledge = given.knowledge.clone().or(campaign.knowledge.take());
     let is_another = given.target.is_some();
     campaign.redirect(given);
     crate::hooked::check_types(&mut stored, is_another)?;

@@ -38,6 +38,7 @@ impl Rig {
             self.pass_time(self.next_case);
             self.next_case = Instant::now() + self.interval;
         }
+        self.open_tap(part.baseline.pace.rest)?;
         let start = Instant::now();
         let client =
             client_of(&campaign, &part.script.conversation.name).filter(|_| part.baseline.drive == Drive::Live);
@@ -45,6 +46,7 @@ impl Rig {
         self.gauge.before_case();
         let mut played = self.play(Turn { script, edits: &case.edits, client, pace, purpose: Purpose::Case })?;
         self.gauge.after_case(played.study.exit);
+        self.close_tap(case.id, pace.rest)?;
         let mut symptom = self.examine(&part, &mut played)?;
         if symptom.is_none() && part.baseline.restarts {
             symptom = self.aftermath(&part, Duration::ZERO)?;

@@ -12,6 +12,7 @@ mod play;
 mod ports;
 mod relays;
 mod stand;
+mod tap;
 mod target;
 mod tls;
 
@@ -80,6 +81,7 @@ pub(crate) struct Rig {
     pub(crate) leaks: leaks::Leaks,
     pub(crate) style: Style,
     pub(crate) gauge: Gauge,
+    pub(crate) tap: tap::Tap,
     /// The ports at which channels that messages announce are awaited.
     relays: Rc<[u16]>,
     supervisor: Supervisor,
@@ -136,6 +138,7 @@ impl Rig {
             leaks: Default::default(),
             style: campaign.style(),
             gauge: Gauge::new(&campaign)?,
+            tap: tap::Tap::new(&campaign)?,
             relays: Rc::default(),
             supervisor: Supervisor::new(Options { trace: true, limits, hold_on_fault: hold })?,
             switchboard: Switchboard::default(),

@@ -189,6 +189,7 @@ impl Rig {
             timed_out: false,
             study: Study::default(),
         };
+        self.tap.start = Some(play.start);
         let result = self.perform(&mut play);
         let unsent = self.switchboard.has_unsent(turn.script.conversation.target);
         if let Some(cast) = play.cast {

@@ -88,7 +88,7 @@ impl Rig {
     pub(super) fn launch(&self, command: &Command, places: &Places, watch: Watch) -> Launch {
         let env = self.campaign.env.iter().map(|(name, value)| (name.clone(), places.expand(value)));
         let is_target = self.campaign.target.as_ref().is_some_and(|target| target.text == command.text);
-        let env = env.chain(self.gauge.environment().filter(|_| is_target));
+        let env = env.chain(self.gauge.environment().chain(self.tap.variable()).filter(|_| is_target));
         let env = self.hook_variables().chain(env).collect();
         Launch {
             env,
@@ -172,7 +172,8 @@ impl Rig {
 
     /// What the target has printed or logged since the last call.
     pub(super) fn take_log(&mut self) -> Result<Vec<u8>> {
-        let mut log = self.target.tree.map(|tree| self.supervisor.take_output(tree)).unwrap_or_default();
+        let mut log = std::mem::take(&mut self.tap.unread);
+        log.extend(self.target.tree.map(|tree| self.supervisor.take_output(tree)).unwrap_or_default());
         let campaign = self.campaign.clone();
         if let Some(command) = &campaign.device.log {
             let now = self.run_command(command, campaign.timeouts.start)?.output;

@@ -53,6 +53,7 @@ pub(crate) fn new_folder(campaign: &Campaign) -> Result<PathBuf, Failure> {
 /// Starts a run in a new folder.
 pub(crate) fn start(campaign: Campaign, json: bool) -> Result<ExitCode, Failure> {
     let dir = new_folder(&campaign)?;
+    crate::precursors::open_knowledge(&campaign)?;
     catch_interrupts()?;
     let mut setup = Setup::load(campaign)?;
     let crew = Crew::start(&setup, jobs(&setup.campaign), None)?;
@@ -201,6 +202,12 @@ fn run_cases(
     ));
     let progress = Progress::new(campaign, &ledger);
     let end = Steering::new(&crew, campaign, &mut ledger, schedule, progress).steer()?;
+    if campaign.knowledge.is_some() && matches!(end, End::Finished(_)) {
+        ledger.commit()?;
+        if let Err(failure) = crate::precursors::explain(&crew, campaign, scripts.len(), &mut ledger.store) {
+            say(&format!("warning: the findings were not all looked up in the knowledge base: {failure}"));
+        }
+    }
     Ok((ledger, end))
 }
 

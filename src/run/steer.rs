@@ -190,6 +190,7 @@ impl<'a> Steering<'a> {
                 self.ledger.enter(results).iter().for_each(|finding| self.progress.announce(finding));
             }
             Some((worker, Reply::Gained(gains))) => self.ledger.gain(worker, gains)?,
+            Some((_, Reply::Noticed(notices))) => self.ledger.store.add_notices(&notices)?,
             Some((worker, Reply::Proved(finding))) => {
                 self.ledger.replace(*finding);
                 self.hands[worker].open.pop_front();

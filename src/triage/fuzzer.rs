@@ -42,6 +42,7 @@ enum Visit {
 pub(crate) struct Fuzzer<'a> {
     pub(super) plan: Plan,
     pub(super) guidance: Option<Guidance>,
+    pub(super) lookout: Option<crate::precursors::Lookout>,
     /// The cases of the target's present life, each with when it ended.
     pub(super) history: VecDeque<(Ticket, Instant)>,
     life: u64,
@@ -66,6 +67,7 @@ impl<'a> Fuzzer<'a> {
         let mut fuzzer = Fuzzer {
             plan,
             guidance: None,
+            lookout: None,
             history: VecDeque::new(),
             life: rig.life(),
             unwatched: Vec::new(),
@@ -235,6 +237,7 @@ impl<'a> Fuzzer<'a> {
 
     fn convict(&mut self, rig: &mut Rig, outcome: Outcome, finding: Finding, visit: Visit) -> Result<()> {
         self.learn(rig, &finding);
+        self.lookout.iter_mut().for_each(|lookout| lookout.convict(&finding.symptom.signature));
         self.skipper.note_failure(&outcome.case, &finding);
         self.outbox.findings.push(finding);
         self.outbox.outcomes.push(Judged { outcome, revised: visit != Visit::First });
@@ -243,6 +246,7 @@ impl<'a> Fuzzer<'a> {
 
     /// For a failure that was found outside the run of cases, in one that had passed.
     pub(super) fn convict_later(&mut self, rig: &mut Rig, outcome: Outcome, finding: Finding) -> Result<()> {
+        self.lookout.iter_mut().for_each(crate::precursors::Lookout::forget);
         self.convict(rig, outcome, finding, Visit::Again)
     }
 

@@ -1,16 +1,19 @@
-//! The fuzzer's use of feedback. A guided case is made just before it runs, from all that is known by then.
+//! The fuzzer's use of feedback and anomalies. A guided case is made just before it runs, from all that is known by then.
 
 use super::{Fuzzer, Ticket};
 use crate::feedback::{Feedback, Guidance, Orders};
+use crate::precursors::Lookout;
 use crate::rig::{Result, Rig};
 use midfuzz_core::case::{Case, Series};
 use midfuzz_core::outcome::Outcome;
+use midfuzz_reports::Notice;
 use midfuzz_testlogic::Gain;
 use std::sync::Arc;
 
 impl Fuzzer<'_> {
     /// Gives what guides the run, if anything does.
     pub(crate) fn begin_guidance(&mut self, rig: &mut Rig, orders: &Orders) -> Result<Option<Feedback>> {
+        self.lookout = Lookout::begin(rig)?;
         self.guidance = Guidance::begin(rig, &self.plan, orders)?;
         Ok(self.guidance.as_ref().map(|guidance| guidance.by))
     }
@@ -25,6 +28,10 @@ impl Fuzzer<'_> {
         self.guidance.as_mut().map(|guidance| guidance.guide.take_gains()).unwrap_or_default()
     }
 
+    pub(crate) fn take_notices(&mut self) -> Vec<Notice> {
+        self.lookout.as_mut().map(|lookout| std::mem::take(&mut lookout.notices)).unwrap_or_default()
+    }
+
     pub(super) fn make_if_guided(&mut self, ticket: Ticket) -> Ticket {
         match (&ticket, &mut self.guidance) {
             (Ticket::Planned(id), Some(guidance)) if id.series == Series::Guided => {
@@ -35,9 +42,13 @@ impl Fuzzer<'_> {
     }
 
     pub(super) fn attempt_and_learn(&mut self, rig: &mut Rig, case: Case) -> Result<Outcome> {
-        match &mut self.guidance {
+        let outcome = match &mut self.guidance {
             Some(guidance) => guidance.attempt(rig, &self.plan, case),
             None => rig.attempt(case),
+        }?;
+        if let Some(is_striking) = self.lookout.as_mut().and_then(|lookout| lookout.observe(rig, &outcome)) {
+            self.guidance.iter_mut().for_each(|guidance| guidance.guide.follow(&outcome, is_striking));
         }
+        Ok(outcome)
     }
 }

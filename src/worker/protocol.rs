@@ -67,6 +67,8 @@ pub(crate) enum Request {
         within: Duration,
     },
     Prove(Box<Finding>),
+    /// After the last case: gives its attributes on a fresh target.
+    Measure(crate::precursors::Subject),
     /// After `Load`: runs one case for its transcript, and keeps nothing.
     Ask {
         case: Case,
@@ -98,6 +100,9 @@ pub(crate) enum Reply {
     Guided(Begun),
     /// May come before the `Done` of a request that runs cases.
     Gained(Vec<Gain>),
+    /// So may this.
+    Noticed(Vec<midfuzz_reports::Notice>),
+    Measured(Option<crate::precursors::Attributes>),
     /// Any number of these come before the `Done` of a request that runs cases.
     Results(Results),
     /// A standing proxy gives these three too. With its address comes the certificate that clients must trust.

@@ -64,6 +64,10 @@ fn work(socket: &UnixStream) -> Result<()> {
             if !gains.is_empty() {
                 send(socket, &Reply::Gained(gains))?;
             }
+            let notices = fuzzer.take_notices();
+            if !notices.is_empty() {
+                send(socket, &Reply::Noticed(notices))?;
+            }
         }
         let keys = rig.take_key_log();
         if !keys.is_empty() {
@@ -143,6 +147,7 @@ fn answer<'a>(
             proxy::stand(rig, setup, door, orders, socket.as_fd(), &|reply| send(socket, &reply))?;
         }
         Request::Stop => {}
+        Request::Measure(subject) => return crate::precursors::measure(rig, subject).map(Reply::Measured),
         Request::Ask { case, fresh } => {
             if fresh {
                 rig.fresh()?;

@@ -61,7 +61,8 @@ pub(super) struct Wildcards {
 fn blanked(template: &str) -> impl Iterator<Item = String> {
     let words: Vec<&str> = template.split(' ').collect();
     let places = 1..if words.len() > 2 { words.len() } else { 0 };
-    places.filter_map(move |at| (words[at] != ANY).then(|| [&words[..at], &[ANY], &words[at + 1..]].concat().join(" ")))
+    let places: Vec<usize> = places.filter(|at| words[*at] != ANY).collect();
+    places.into_iter().map(move |at| [&words[..at], &[ANY], &words[at + 1..]].concat().join(" "))
 }
 
 impl Wildcards {
