@@ -24,8 +24,8 @@ static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     let patterns = [
         r"\x1b\[[0-9;]*m",
         r#""[^"]*"|'[^']*'|[^ \t=:,;()\[\]{}|]+"#,
-        r"<\*>(?:[ \t=:,;()\[\]{}|]*<\*>)+",
-        r"^[ \t(\[]*<\*>[ \t:,)\]|]*",
+        r"<\*>(?:[ \t=:,;|]*<\*>)+",
+        r"^(?:[ \t(\[]*<\*>[ \t:,)\]|]*)+",
     ];
     patterns.map(|pattern| Regex::new(pattern).expect("the pattern is fixed"))
 });
