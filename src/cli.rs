@@ -1,6 +1,8 @@
 //! The command line's verbs.
 
-use crate::commands::{anomaly, cause, chart, check, demo, format, hook, init, parse, record, regress, replay, report, run};
+use crate::commands::{
+    anomaly, cause, chart, check, demo, format, hook, init, parse, record, regress, replay, report, run,
+};
 use crate::failure::Failure;
 use std::process::ExitCode;
 

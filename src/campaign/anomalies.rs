@@ -27,7 +27,9 @@ impl Anomalies {
         match keys.as_ref().map_or(Some(setting), |keys| keys.get("events")).map(Setting::items) {
             Some([only]) if only.switch().is_ok_and(|on| !on) => return Ok(None),
             Some([only]) if only.switch().is_ok() => {}
-            Some([]) => return Err(setting.problem("no kind of event is named", "write `on`, or some such as `[calls, logs]`")),
+            Some([]) => {
+                return Err(setting.problem("no kind of event is named", "write `on`, or some such as `[calls, logs]`"));
+            }
             Some(views) => settings.events = each_once(views, view)?,
             None => {}
         }
@@ -35,7 +37,8 @@ impl Anomalies {
         if let Some(detectors) = keys.get("detectors").map(Setting::items).filter(|items| !items.is_empty()) {
             settings.detectors = each_once(detectors, |it| Ok(Detector::ALL[it.choice(&Detector::NAMES)?]))?;
         }
-        settings.window = keys.one("window", |it| it.number(Settings::WINDOWS))?.map_or(settings.window, |it| it as usize);
+        settings.window =
+            keys.one("window", |it| it.number(Settings::WINDOWS))?.map_or(settings.window, |it| it as usize);
         settings.gram = keys.one("gram", |it| it.number(Settings::GRAMS))?.map_or(settings.gram, |it| it as usize);
         anomalies.traces = keys.one("traces", Setting::switch)?.unwrap_or(false);
         Ok(Some(anomalies))

@@ -155,7 +155,11 @@ pub(super) fn rebased(mut flags: Setting, from: &Path, to: &Path) -> Setting {
 /// Makes a path that was typed in one folder mean the same in another.
 fn rebase(entry: &mut Entry, from: &Path, to: &Path) {
     let named = matches!(&*entry.key, "format" | "statechart" | "hooks");
-    if !named && !matches!(&*entry.key, "writable" | "recording" | "samples" | "captures" | "dictionary_files" | "knowledge" | "out")
+    if !named
+        && !matches!(
+            &*entry.key,
+            "writable" | "recording" | "samples" | "captures" | "dictionary_files" | "knowledge" | "out"
+        )
     {
         return;
     }

@@ -102,7 +102,10 @@ fn share(text: &str) -> Result<f64, String> {
 }
 
 fn detector(text: &str) -> Result<Detector, String> {
-    Detector::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(text.trim())).ok_or_else(|| suggest(text, Detector::NAMES))
+    Detector::ALL
+        .into_iter()
+        .find(|it| it.name().eq_ignore_ascii_case(text.trim()))
+        .ok_or_else(|| suggest(text, Detector::NAMES))
 }
 
 fn kinds(traces: &[Trace]) -> Vec<EventKind> {
@@ -116,7 +119,9 @@ fn events(normal: &mut Normal, trace: &Trace) -> Vec<Event> {
 
 fn warn_if_full(normal: &Normal) {
     if normal.is_full() {
-        say("warning: there are too many different events or sequences to tell all apart; do the events hold ids or times?");
+        say(
+            "warning: there are too many different events or sequences to tell all apart; do the events hold ids or times?",
+        );
     }
 }
 
@@ -142,7 +147,8 @@ impl Learning {
         settings.gram = self.gram.map_or(settings.gram, |gram| gram as usize);
         let mut normal = Normal::new(settings);
         let lines = traces.iter().filter(|trace| trace.fails != Some(true)).flat_map(|trace| &trace.events);
-        let lines: std::collections::BTreeSet<_> = lines.filter(|(kind, _)| *kind == EventKind::Logs).map(|(_, it)| it).collect();
+        let lines: std::collections::BTreeSet<_> =
+            lines.filter(|(kind, _)| *kind == EventKind::Logs).map(|(_, it)| it).collect();
         lines.into_iter().for_each(|line| normal.study_template(line));
         Ok(normal)
     }
@@ -165,7 +171,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
             for Trace { scenario, fails, events } in traces::read(&traces)? {
                 let outcome = fails.map(|fails| if fails { "fail" } else { "pass" });
                 let row = |kind: &str, event: &str| json!({"scenario": scenario, "outcome": outcome, "kind": kind, "event": event});
-                let rows = events.iter().map(|(kind, event)| row(kind.name(), event)).chain(events.is_empty().then(|| row("", "")));
+                let rows = events
+                    .iter()
+                    .map(|(kind, event)| row(kind.name(), event))
+                    .chain(events.is_empty().then(|| row("", "")));
                 print(&rows.map(|row| super::json_line(&row)).collect::<String>())?;
             }
         }
@@ -175,7 +184,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
 
 fn train(learning: &Learning, output: &Path) -> Result<(), Failure> {
     if output.metadata().is_ok_and(|file| file.len() > 0) && load(output).is_err() {
-        return Err(Failure::Usage(format!("{} is not a model, and is never overwritten; name another file", output.display())));
+        return Err(Failure::Usage(format!(
+            "{} is not a model, and is never overwritten; name another file",
+            output.display()
+        )));
     }
     let traces = traces::read(&learning.traces)?;
     let mut normal = learning.begin(&traces, false)?;
@@ -191,7 +203,8 @@ fn train(learning: &Learning, output: &Path) -> Result<(), Failure> {
 
 fn load(path: &Path) -> Result<Normal, Failure> {
     let file = table::open(path, false).map_err(|error| unreadable(path.display(), error))?;
-    let unfit = |why: String| Failure::Usage(format!("{} is not a model from `midfuzz anomaly train`: {why}", path.display()));
+    let unfit =
+        |why: String| Failure::Usage(format!("{} is not a model from `midfuzz anomaly train`: {why}", path.display()));
     let stored: Stored<serde_json::Value> = serde_json::from_reader(file).map_err(|error| unfit(error.to_string()))?;
     match stored.midfuzz_anomaly_model {
         VERSION => serde_json::from_value(stored.normal).map_err(|error| unfit(error.to_string())),
@@ -200,7 +213,8 @@ fn load(path: &Path) -> Result<Normal, Failure> {
 }
 
 fn score(mut normal: Normal, traces: &[Trace], as_json: bool) -> Result<ExitCode, Failure> {
-    let (seen, unseen): (Vec<_>, Vec<_>) = kinds(traces).into_iter().partition(|kind| normal.settings().looks_at(*kind));
+    let (seen, unseen): (Vec<_>, Vec<_>) =
+        kinds(traces).into_iter().partition(|kind| normal.settings().looks_at(*kind));
     let unseen = unseen.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ");
     if seen.is_empty() {
         let views = normal.settings().events.iter().map(View::to_string).collect::<Vec<_>>().join(", ");
@@ -222,7 +236,13 @@ fn score(mut normal: Normal, traces: &[Trace], as_json: bool) -> Result<ExitCode
         let all: Vec<_> = anomalies.iter().filter(|_| as_json).map(document).collect();
         documents.push(json!({"scenario": trace.scenario, "events": events.len(), "anomalies": all}));
         for anomaly in anomalies.iter().take(SHOWN) {
-            _ = writeln!(text, "{}, event {}: {}", trace.scenario, anomaly.at + 1, normal.describe(anomaly).replace('\n', "\\n"));
+            _ = writeln!(
+                text,
+                "{}, event {}: {}",
+                trace.scenario,
+                anomaly.at + 1,
+                normal.describe(anomaly).replace('\n', "\\n")
+            );
         }
         if anomalies.len() > SHOWN {
             _ = writeln!(text, "{}: {} more; --json lists all", trace.scenario, anomalies.len() - SHOWN);
@@ -236,19 +256,32 @@ fn score(mut normal: Normal, traces: &[Trace], as_json: bool) -> Result<ExitCode
     Ok(ExitCode::from(u8::from(anomalous > 0)))
 }
 
-fn tabulate(scenarios: &[Scenario], settings: &Settings, shares: &[f64], rounds: u32, seed: u64, as_json: bool) -> Result<(), Failure> {
+fn tabulate(
+    scenarios: &[Scenario],
+    settings: &Settings,
+    shares: &[f64],
+    rounds: u32,
+    seed: u64,
+    as_json: bool,
+) -> Result<(), Failure> {
     let failing = scenarios.iter().filter(|scenario| scenario.fails).count();
     if failing == 0 {
-        return Err(Failure::Usage("no scenario fails; give an `outcome` column of `pass` and `fail`, or `--failing FILE`".into()));
+        return Err(Failure::Usage(
+            "no scenario fails; give an `outcome` column of `pass` and `fail`, or `--failing FILE`".into(),
+        ));
     }
     let (rows, others) = (evaluate(scenarios, settings, shares, rounds, seed), scenarios.len() - failing);
     let Settings { window, gram, .. } = settings;
     if as_json {
-        return print_json(&json!({"failing": failing, "non_failing": others, "window": window, "gram": gram, "rounds": rounds,
-                                  "seed": seed, "results": rows}));
+        return print_json(
+            &json!({"failing": failing, "non_failing": others, "window": window, "gram": gram, "rounds": rounds,
+                                  "seed": seed, "results": rows}),
+        );
     }
     let width = rows.iter().map(|row| row.events.to_string().len()).max().unwrap_or(0).max(6);
-    let mut text = format!("{failing} failing and {others} non-failing scenarios; window {window}, gram {gram}, mean of {rounds} rounds\n\n");
+    let mut text = format!(
+        "{failing} failing and {others} non-failing scenarios; window {window}, gram {gram}, mean of {rounds} rounds\n\n"
+    );
     _ = writeln!(text, "{:width$}  detector   baseline  failing  non-failing  held-out  accuracy   kappa", "events");
     for row in &rows {
         let held_out = row.held_out.map_or("-".into(), |share| format!("{share:.3}"));

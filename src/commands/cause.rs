@@ -153,7 +153,12 @@ fn now() -> String {
 }
 
 fn sampled(attributes: Attributes, process: Option<i32>) -> Described {
-    Described { place: format!("process {}", process.unwrap_or(0)), time: Some(now()), attributes, ..Described::default() }
+    Described {
+        place: format!("process {}", process.unwrap_or(0)),
+        time: Some(now()),
+        attributes,
+        ..Described::default()
+    }
 }
 
 impl Base {
@@ -162,14 +167,16 @@ impl Base {
     }
 
     fn library(&self, training: Option<Training>) -> Result<Library, Failure> {
-        Library::open(&mut self.open()?, training)?.map_err(|why| Failure::Usage(format!("{}: {why}", self.knowledge.display())))
+        Library::open(&mut self.open()?, training)?
+            .map_err(|why| Failure::Usage(format!("{}: {why}", self.knowledge.display())))
     }
 }
 
 impl Source {
     fn read(&self, numeric: &[&str]) -> Result<Vec<Described>, Failure> {
         if let Some(samples) = self.sampling.samples(1)? {
-            let all = samples.map(|sample| Ok(sampled(sample?, self.sampling.pid))).collect::<Result<Vec<_>, Failure>>()?;
+            let all =
+                samples.map(|sample| Ok(sampled(sample?, self.sampling.pid))).collect::<Result<Vec<_>, Failure>>()?;
             return if all.is_empty() { Err(Failure::Start("interrupted".into())) } else { Ok(all) };
         }
         let files = self.files.iter().map(|file| Reader::new(&self.dialect, numeric).file(file));
@@ -185,11 +192,13 @@ fn attribute_names(library: &Library) -> Vec<&str> {
 fn check_fits(library: &Library, described: &Described) -> Result<(), Failure> {
     let names = attribute_names(library);
     match described.attributes.keys().next() {
-        Some(first) if !names.iter().any(|name| described.attributes.contains_key(*name)) => Err(Failure::Usage(format!(
-            "{}: the knowledge base has none of these attributes; for `{first}`, {}",
-            described.place,
-            suggest(first, names)
-        ))),
+        Some(first) if !names.iter().any(|name| described.attributes.contains_key(*name)) => {
+            Err(Failure::Usage(format!(
+                "{}: the knowledge base has none of these attributes; for `{first}`, {}",
+                described.place,
+                suggest(first, names)
+            )))
+        }
         _ => Ok(()),
     }
 }
@@ -212,9 +221,13 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
             print(&format!("Removed {}.\n", show::incidents(ids.len())))?;
         }
         Action::Train(Train { base, select, keep, measure, power, threshold, linear, json }) => {
-            let select = Method::ALL.into_iter().filter(|method| select.is_empty() || select.contains(method)).collect();
+            let select =
+                Method::ALL.into_iter().filter(|method| select.is_empty() || select.contains(method)).collect();
             let keep = keep.map(|keep| keep as usize);
-            show::model(base.library(Some(Training { select, keep, measure, power, threshold, linear }))?.model(), json)?;
+            show::model(
+                base.library(Some(Training { select, keep, measure, power, threshold, linear }))?.model(),
+                json,
+            )?;
         }
         Action::Rank { base, top, json, source } => {
             let (library, mut documents) = (base.library(None)?, Vec::new());
@@ -222,7 +235,11 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
             all.iter().try_for_each(|described| check_fits(&library, described))?;
             for described in &all {
                 let nearest = library.nearest(&described.attributes, top as usize);
-                if json { documents.push(show::document(described, &nearest)) } else { print(&show::ranking(described, &nearest))? }
+                if json {
+                    documents.push(show::document(described, &nearest))
+                } else {
+                    print(&show::ranking(described, &nearest))?
+                }
             }
             if json {
                 print_json(&json!({"incidents": documents}))?;
@@ -244,7 +261,9 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
 
 fn add(path: &Path, naming: &Naming, source: &Source) -> Result<(), Failure> {
     let unnamed = |place: &str| {
-        Failure::Usage(format!("{place}: this has no cause; give `--cause`, or a `cause` column. A normal state's is `{NORMAL}`"))
+        Failure::Usage(format!(
+            "{place}: this has no cause; give `--cause`, or a `cause` column. A normal state's is `{NORMAL}`"
+        ))
     };
     if source.sampling.pid.is_some() && naming.cause.is_none() {
         return Err(unnamed("--pid"));
@@ -271,8 +290,11 @@ fn add(path: &Path, naming: &Naming, source: &Source) -> Result<(), Failure> {
 fn find(knowledge: &Knowledge, which: &str) -> Result<(Vec<u64>, Incident), Failure> {
     let (all, which) = (knowledge.recall()?.incidents, label(which));
     let by_id = all.iter().find(|incident| which.parse() == Ok(incident.id));
-    let meant: Vec<&Incident> = by_id.map_or_else(|| all.iter().filter(|it| it.cause.eq_ignore_ascii_case(&which)).collect(), |one| vec![one]);
+    let meant: Vec<&Incident> =
+        by_id.map_or_else(|| all.iter().filter(|it| it.cause.eq_ignore_ascii_case(&which)).collect(), |one| vec![one]);
     let causes: std::collections::BTreeSet<&str> = all.iter().map(|incident| &*incident.cause).collect();
-    let first = meant.first().ok_or_else(|| Failure::Usage(format!("there is no incident or cause `{which}`; {}", suggest(&which, causes))))?;
+    let first = meant.first().ok_or_else(|| {
+        Failure::Usage(format!("there is no incident or cause `{which}`; {}", suggest(&which, causes)))
+    })?;
     Ok((meant.iter().map(|incident| incident.id).collect(), (*first).clone()))
 }

@@ -126,8 +126,9 @@ fn wrap(words: Vec<OsString>, cpp: bool) -> Result<ExitCode, Failure> {
     let (variable, usual) = if cpp { ("MIDFUZZ_CXX", "c++") } else { ("MIDFUZZ_CC", "cc") };
     let mut compiler = std::env::var(variable).ok().filter(|value| !value.is_empty()).unwrap_or(usual.into());
     let (mut words, mut feedback, mut calls) = (words.into_iter().peekable(), false, false);
-    let is_ours =
-        |word: &OsString| word == "--feedback" || word == "--calls" || word.to_string_lossy().split('=').next() == Some("--compiler");
+    let is_ours = |word: &OsString| {
+        word == "--feedback" || word == "--calls" || word.to_string_lossy().split('=').next() == Some("--compiler")
+    };
     while let Some(word) = words.next_if(is_ours) {
         match word.to_string_lossy().split_once('=') {
             Some((_, value)) => compiler = value.to_owned(),

@@ -53,7 +53,10 @@ pub(crate) fn measure(rig: &mut Rig, subject: Subject) -> Result<Option<Attribut
     }
     for case in finding.reproducer.iter().rev().take(FRAMES) {
         let Some(part) = rig.parts.get(case.conversation) else { continue };
-        case.edits.iter().take(FRAMES).for_each(|edit| count(&mut attributes, "sent", &part.script.conversation.label(edit), 1.0));
+        case.edits
+            .iter()
+            .take(FRAMES)
+            .for_each(|edit| count(&mut attributes, "sent", &part.script.conversation.label(edit), 1.0));
     }
     let tried = try_again(rig, &finding.reproducer, Some(symptom), Duration::from_millis(finding.delay_millis), TRIES)?;
     let last = tried.outcomes.last().filter(|last| Some(last.case.id) == rig.tap.last.case);

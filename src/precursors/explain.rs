@@ -26,7 +26,12 @@ fn ask(crew: &Crew, subject: Subject) -> Result<Option<Attributes>, Failure> {
     }
 }
 
-pub(crate) fn explain(crew: &Crew, campaign: &Campaign, conversations: usize, store: &mut Store) -> Result<(), Failure> {
+pub(crate) fn explain(
+    crew: &Crew,
+    campaign: &Campaign,
+    conversations: usize,
+    store: &mut Store,
+) -> Result<(), Failure> {
     let Some(mut knowledge) = open_knowledge(campaign)? else { return Ok(()) };
     let (explained, mut findings) = (store.precursors()?.nearest, store.findings()?);
     findings.retain(|finding| finding.proved && finding.reproduced > 0 && !explained.contains_key(&finding.number));
@@ -36,7 +41,9 @@ pub(crate) fn explain(crew: &Crew, campaign: &Campaign, conversations: usize, st
     let target = campaign.target.as_ref().map_or_else(|| campaign.connect[0].to_string(), |target| target.text.clone());
     let (before, mut normal) = (knowledge.recall()?.incidents, Vec::new());
     for conversation in (0..conversations).cycle().take(NORMAL_STATES) {
-        normal.extend(ask(crew, Subject::Conversation(conversation))?.map(|it| (incident(NORMAL, "baseline", &target), it)));
+        normal.extend(
+            ask(crew, Subject::Conversation(conversation))?.map(|it| (incident(NORMAL, "baseline", &target), it)),
+        );
     }
     knowledge.add(&normal)?;
     let is_replaced = |old: &&Incident| old.source == "baseline" && old.origin == target;
@@ -50,7 +57,8 @@ pub(crate) fn explain(crew: &Crew, campaign: &Campaign, conversations: usize, st
         let nearest = library.as_ref().map_or_else(Nearest::default, |library| library.nearest(&attributes, MATCHES));
         store.add_notices(&[Notice::Nearest(number, nearest)])?;
         // The user may have given its earlier incidents a cause.
-        let earlier: Vec<&Incident> = before.iter().filter(|it| it.signature.as_ref() == Some(&symptom.signature)).collect();
+        let earlier: Vec<&Incident> =
+            before.iter().filter(|it| it.signature.as_ref() == Some(&symptom.signature)).collect();
         let new = incident(earlier.last().map_or(&title, |last| &last.cause), "finding", &format!("{run} F{number}"));
         knowledge.add(&[(Incident { signature: Some(symptom.signature), ..new }, attributes)])?;
         knowledge.remove(&earlier.iter().rev().skip(MOST_REPEATS - 1).map(|old| old.id).collect::<Vec<_>>())?;

@@ -94,7 +94,8 @@ impl<'a> Reader<'a> {
         if let Some(empty) = all.iter().find(|described| described.attributes.is_empty()) {
             return Err(Failure::Usage(format!("{}: this incident has no number to describe it", empty.place)));
         }
-        let mut texts: Vec<&str> = self.columns.iter().filter(|(_, text)| text.is_some()).map(|(name, _)| &**name).collect();
+        let mut texts: Vec<&str> =
+            self.columns.iter().filter(|(_, text)| text.is_some()).map(|(name, _)| &**name).collect();
         texts.sort_unstable();
         if !texts.is_empty() {
             say(&format!("warning: {}: left out the columns of text: {}", path.display(), texts.join(", ")));
@@ -106,12 +107,20 @@ impl<'a> Reader<'a> {
 fn merge(rows: Vec<Described>) -> Result<Described, Failure> {
     let (mut merged, mut values) = (Described::default(), BTreeMap::<String, Vec<f64>>::new());
     for Described { place, name, cause, remedy, attributes, .. } in rows {
-        if let Some((one, other)) = merged.cause.as_ref().zip(cause.as_ref()).filter(|(a, b)| !a.eq_ignore_ascii_case(b)) {
+        if let Some((one, other)) =
+            merged.cause.as_ref().zip(cause.as_ref()).filter(|(a, b)| !a.eq_ignore_ascii_case(b))
+        {
             let name = name.unwrap_or_default();
             return Err(Failure::Usage(format!("{place}: incident `{name}` has two causes, `{one}` and `{other}`")));
         }
         attributes.into_iter().for_each(|(name, value)| values.entry(name).or_default().push(value));
-        merged = Described { place, name, cause: merged.cause.or(cause), remedy: merged.remedy.or(remedy), ..Described::default() };
+        merged = Described {
+            place,
+            name,
+            cause: merged.cause.or(cause),
+            remedy: merged.remedy.or(remedy),
+            ..Described::default()
+        };
     }
     for (name, mut values) in values {
         values.sort_by(f64::total_cmp);

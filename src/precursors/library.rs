@@ -20,7 +20,10 @@ pub(crate) fn incident(cause: &str, source: &str, origin: &str) -> Incident {
 impl Library {
     /// Trains as `training` says. With none, it trains only if the incidents have changed, and then as it last did.
     /// The inner error says why there is nothing to rank by.
-    pub(crate) fn open(knowledge: &mut Knowledge, training: Option<Training>) -> Result<Result<Library, String>, Failure> {
+    pub(crate) fn open(
+        knowledge: &mut Knowledge,
+        training: Option<Training>,
+    ) -> Result<Result<Library, String>, Failure> {
         let recalled = knowledge.recall()?;
         let causes = recalled.incidents.iter().map(|incident| &*incident.cause);
         let table = Incidents::new(recalled.attributes, recalled.values, causes);
@@ -36,7 +39,9 @@ impl Library {
                 };
                 let [training, text] = [serde_json::json!(training), serde_json::json!(model)].map(|it| it.to_string());
                 // A knowledge base that cannot be written can still be asked.
-                knowledge.keep_model(recalled.revision, &training, &text).or_else(|error| if is_asked { Err(error) } else { Ok(()) })?;
+                knowledge
+                    .keep_model(recalled.revision, &training, &text)
+                    .or_else(|error| if is_asked { Err(error) } else { Ok(()) })?;
                 model
             }
         };
@@ -50,7 +55,9 @@ impl Library {
     pub(crate) fn nearest(&self, attributes: &Attributes, most: usize) -> Nearest {
         let (ranking, model) = (self.index.rank(attributes, most), self.model());
         let clues = |all: Vec<Evidence>| {
-            all.into_iter().map(|Evidence { attribute, value, known, usual, .. }| Clue { attribute, value, known, usual }).collect()
+            all.into_iter()
+                .map(|Evidence { attribute, value, known, usual, .. }| Clue { attribute, value, known, usual })
+                .collect()
         };
         let similar = |Match { row, score, alike, unlike, .. }| {
             let Incident { id, cause, remedy, source, .. } = self.incidents[row].clone();

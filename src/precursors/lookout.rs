@@ -79,7 +79,8 @@ impl Lookout {
             }
         }
         let is_default = settings.events == crate::campaign::Anomalies::default().settings.events;
-        if !has_calls && !is_default && settings.events.iter().any(|it| it.has(EventKind::Calls) && *it != View::JOINED) {
+        if !has_calls && !is_default && settings.events.iter().any(|it| it.has(EventKind::Calls) && *it != View::JOINED)
+        {
             return Err(Halt::Broken(NO_CALLS.into()));
         }
         Ok(Some(lookout))
@@ -110,11 +111,12 @@ impl Lookout {
         let mut anomalies = if passed { self.normal.learn(&trace) } else { self.normal.judge(&trace) };
         if rig.campaign.anomalies.as_ref().is_some_and(|it| it.traces) && self.traced < MOST_TRACED {
             let kept = trace.iter().filter(|event| self.normal.settings().looks_at(event.kind()));
-            let events: Vec<_> = kept.map(|event| (event.kind().name().into(), self.normal.name(*event).into())).collect();
+            let events: Vec<_> =
+                kept.map(|event| (event.kind().name().into(), self.normal.name(*event).into())).collect();
             self.traced += events.len() + 1;
             self.notices.push(Notice::Trace(outcome.case.id, events));
         }
-        // What the case sent is no news, and neither is the echo of it in the target's view of things.
+        // What the case itself sent is no news.
         let is_targets = |anomaly: &Anomaly| !occurrences[anomaly.at].sent;
         let is_striking = |anomaly: &Anomaly| is_targets(anomaly) && anomaly.is_striking();
         anomalies.sort_by_key(|anomaly| (!is_striking(anomaly), anomaly.detector as u8));

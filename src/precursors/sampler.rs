@@ -50,7 +50,10 @@ pub(crate) struct Sampling {
 pub(crate) struct Words(pub(crate) Vec<String>);
 
 pub(crate) fn words(text: &str) -> Result<Words, String> {
-    shlex::split(text).filter(|words| !words.is_empty()).map(Words).ok_or("this is not a command; check its quotes".into())
+    shlex::split(text)
+        .filter(|words| !words.is_empty())
+        .map(Words)
+        .ok_or("this is not a command; check its quotes".into())
 }
 
 fn length(text: &str) -> Result<Duration, String> {
@@ -65,7 +68,8 @@ struct Job(Child);
 
 impl Job {
     fn start(Words(words): &Words, output: Stdio) -> Result<Job, Failure> {
-        let child = Command::new(&words[0]).args(&words[1..]).stdin(Stdio::null()).stdout(output).process_group(0).spawn();
+        let child =
+            Command::new(&words[0]).args(&words[1..]).stdin(Stdio::null()).stdout(output).process_group(0).spawn();
         child.map(Job).map_err(|error| Failure::Usage(format!("cannot run `{}`: {error}", words[0])))
     }
 
@@ -101,7 +105,8 @@ impl Sampling {
         Vitals::of(process).ok_or_else(|| Failure::Usage(format!("there is no process {process}")))?;
         let interrupted = Arc::<AtomicBool>::default();
         for signal in [SIGINT, SIGTERM, Signal::SIGHUP] {
-            signal_hook::flag::register(signal as i32, interrupted.clone()).map_err(|error| Failure::Start(error.to_string()))?;
+            signal_hook::flag::register(signal as i32, interrupted.clone())
+                .map_err(|error| Failure::Start(error.to_string()))?;
         }
         Ok(Some(Sampler { sampling: self, process, left: self.count.unwrap_or(usual_count), interrupted }))
     }
@@ -131,7 +136,8 @@ impl Sampler<'_> {
         const NAP: Duration = Duration::from_millis(50);
         let Sampling { every, log, probe, inject, .. } = self.sampling;
         let open_log = |path: &PathBuf| File::open(path).and_then(|mut file| Ok((file.seek(SeekFrom::End(0))?, file)));
-        let logged = log.as_ref().map(|path| open_log(path).map_err(|error| unreadable(path.display(), error))).transpose()?;
+        let logged =
+            log.as_ref().map(|path| open_log(path).map_err(|error| unreadable(path.display(), error))).transpose()?;
         let (before, start, mut attributes) = (self.vitals()?, Instant::now(), Attributes::new());
         let fault = inject.as_ref().map(|inject| Job::start(inject, Stdio::null())).transpose()?;
         self.wait(start + *every / 2, NAP, || false);
@@ -141,7 +147,9 @@ impl Sampler<'_> {
         self.wait(start + *every, NAP, || false);
         let (after, seconds) = (self.vitals()?, start.elapsed().as_secs_f64());
         if let Some(status) = fault.as_ref().and_then(Job::status).filter(|status| *status != 0) {
-            return Err(Failure::Start(format!("the command of --inject ended with status {status}, so the fault is in doubt")));
+            return Err(Failure::Start(format!(
+                "the command of --inject ended with status {status}, so the fault is in doubt"
+            )));
         }
         let lines = log.as_ref().zip(logged).map(|(path, (offset, file))| {
             let counted = count_log(path, file, offset, seconds, &mut attributes);
@@ -179,7 +187,13 @@ impl Sampler<'_> {
 }
 
 /// Gives the lines a second. A log that was rotated meanwhile is followed into its new file.
-fn count_log(path: &PathBuf, mut file: File, offset: u64, seconds: f64, attributes: &mut Attributes) -> std::io::Result<f64> {
+fn count_log(
+    path: &PathBuf,
+    mut file: File,
+    offset: u64,
+    seconds: f64,
+    attributes: &mut Attributes,
+) -> std::io::Result<f64> {
     let (old, mut text) = (file.metadata()?, Vec::new());
     let start = file.seek(SeekFrom::Start(if old.len() < offset { 0 } else { offset }))?;
     let new = File::open(path).ok().filter(|new| new.metadata().is_ok_and(|new| new.ino() != old.ino()));

@@ -66,10 +66,12 @@ impl Reader {
     fn run(&mut self, dir: &Path) -> Result<(), Failure> {
         let before = self.traces.len();
         Store::open(dir)?.each_trace(|case, fails, events| {
-            let events = events.iter().map(|(kind, name)| (kind.parse().unwrap_or(EventKind::Other), self.name(name))).collect();
+            let events =
+                events.iter().map(|(kind, name)| (kind.parse().unwrap_or(EventKind::Other), self.name(name))).collect();
             self.traces.push(Trace { scenario: case.to_string(), fails: Some(fails), events });
         })?;
-        let none = || Failure::Usage(format!("{} kept no traces; run with `anomalies: {{traces: true}}`", dir.display()));
+        let none =
+            || Failure::Usage(format!("{} kept no traces; run with `anomalies: {{traces: true}}`", dir.display()));
         (self.traces.len() > before).then_some(()).ok_or_else(none)
     }
 
@@ -79,7 +81,9 @@ impl Reader {
             return self.table(path);
         }
         let mut bytes = Vec::new();
-        table::open(path, false).and_then(|mut file| file.read_to_end(&mut bytes)).map_err(|error| unreadable(path.display(), error))?;
+        table::open(path, false)
+            .and_then(|mut file| file.read_to_end(&mut bytes))
+            .map_err(|error| unreadable(path.display(), error))?;
         if bytes.iter().take(64).any(|byte| *byte == 0) {
             return Err(Failure::Usage(format!("{} is not text; unpack it, or save it as UTF-8", path.display())));
         }
@@ -94,14 +98,18 @@ impl Reader {
         let (mut scenarios, mut unused) = (BTreeMap::<String, (Option<bool>, Vec<_>)>::new(), BTreeSet::new());
         let mut timed = None;
         table::each_row(path, |row| {
-            let event = row.get(EVENT).ok_or_else(|| row.fault("there is no `event` column; the first line must name the columns"))?;
+            let event = row
+                .get(EVENT)
+                .ok_or_else(|| row.fault("there is no `event` column; the first line must name the columns"))?;
             let scenario = match row.get(SCENARIO).map(table::label) {
                 Some(scenario) if scenario.is_empty() => return Err(row.fault("the scenario is empty")),
                 scenario => scenario.unwrap_or_else(|| path.display().to_string()),
             };
             let (fails, events) = scenarios.entry(scenario).or_default();
             match (outcome(&row)?, *fails) {
-                (Some(now), Some(before)) if now != before => return Err(row.fault("this scenario both passes and fails")),
+                (Some(now), Some(before)) if now != before => {
+                    return Err(row.fault("this scenario both passes and fails"));
+                }
                 (now, before) => *fails = now.or(before),
             }
             let is_used = |name: &str| [SCENARIO, EVENT, KIND, OUTCOME, TIME].iter().any(|names| names.contains(&name));
@@ -109,7 +117,12 @@ impl Reader {
             if event.is_empty() {
                 return Ok(());
             }
-            let time = row.get(TIME).filter(|time| !time.is_empty()).map(table::time).transpose().map_err(|why| row.fault(why))?;
+            let time = row
+                .get(TIME)
+                .filter(|time| !time.is_empty())
+                .map(table::time)
+                .transpose()
+                .map_err(|why| row.fault(why))?;
             if *timed.get_or_insert(time.is_some()) != time.is_some() {
                 return Err(row.fault("some events have a time and others have none, so their order is not known"));
             }
@@ -120,11 +133,18 @@ impl Reader {
         })?;
         if !unused.is_empty() {
             let names = Vec::from_iter(unused).join(", ");
-            say(&format!("warning: {}: left out {names}; the columns are scenario, event, kind, outcome and time", path.display()));
+            say(&format!(
+                "warning: {}: left out {names}; the columns are scenario, event, kind, outcome and time",
+                path.display()
+            ));
         }
         for (scenario, (fails, mut events)) in scenarios {
             events.sort_by_key(|(time, ..)| *time);
-            self.traces.push(Trace { scenario, fails, events: events.into_iter().map(|(_, kind, name)| (kind, name)).collect() });
+            self.traces.push(Trace {
+                scenario,
+                fails,
+                events: events.into_iter().map(|(_, kind, name)| (kind, name)).collect(),
+            });
         }
         Ok(())
     }

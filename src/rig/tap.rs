@@ -41,7 +41,8 @@ impl Tap {
     pub(super) fn new(campaign: &Campaign) -> Result<Tap> {
         let wants_calls = campaign.anomalies.as_ref().is_some_and(|it| it.settings.looks_at(EventKind::Calls));
         let journal = (wants_calls && campaign.target.is_some()).then(Journal::new).transpose();
-        let journal = journal.map_err(|error| Halt::Broken(format!("cannot make the shared memory for calls: {error}")))?;
+        let journal =
+            journal.map_err(|error| Halt::Broken(format!("cannot make the shared memory for calls: {error}")))?;
         Ok(Tap { journal, ..Tap::default() })
     }
 
@@ -72,10 +73,15 @@ impl Rig {
         let Some(start) = self.tap.start.filter(|_| self.tap.on) else { return Ok(()) };
         let log = self.tap_log(rest)?;
         let calls = self.tap.journal.iter_mut().flat_map(|journal| journal.close(start));
-        let calls = calls.map(|(time, thread, function)| Call { micros: time.as_micros() as u64, thread: thread.into(), function });
+        let calls = calls.map(|(time, thread, function)| Call {
+            micros: time.as_micros() as u64,
+            thread: thread.into(),
+            function,
+        });
         self.tap.last = Reading { case: Some(case), calls: calls.collect(), log, ..Reading::default() };
         if let Some(tree) = self.target.tree.filter(|_| self.tap.wants_usage) {
-            let (usage, cpu) = (self.supervisor.usage(tree), self.supervisor.cpu_time(tree).saturating_sub(self.tap.cpu));
+            let (usage, cpu) =
+                (self.supervisor.usage(tree), self.supervisor.cpu_time(tree).saturating_sub(self.tap.cpu));
             if usage.memory > 0 {
                 self.tap.last.usage = Some((usage, cpu));
                 self.tap.last.threads = self.supervisor.threads_and_sockets(tree).map(|(threads, _)| threads);

@@ -37,7 +37,9 @@ pub(crate) fn number(text: &str, decimal_comma: bool) -> Result<f64, String> {
         return Ok(truth as f64);
     }
     let parsed = match decimal_comma {
-        true if text.contains('.') => return Err(format!("`{text}` has a point; write numbers with no thousands separator")),
+        true if text.contains('.') => {
+            return Err(format!("`{text}` has a point; write numbers with no thousands separator"));
+        }
         true => text.replace(',', ".").parse::<f64>(),
         false => text.parse(),
     };
@@ -61,7 +63,15 @@ pub(crate) fn time(text: &str) -> Result<i128, String> {
     let stamp = || {
         let parts = STAMP.captures(text)?;
         let part = |at, absent| parts.get(at).map_or(absent, |part| part.as_str());
-        let plain = format!("{}-{}-{}T{}{}.{}Z", &parts[1], &parts[2], &parts[3], part(4, "00:00"), part(5, ":00"), part(6, "0"));
+        let plain = format!(
+            "{}-{}-{}T{}{}.{}Z",
+            &parts[1],
+            &parts[2],
+            &parts[3],
+            part(4, "00:00"),
+            part(5, ":00"),
+            part(6, "0")
+        );
         let since = humantime::parse_rfc3339(&plain).ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos() as i128;
         let minutes = part(8, "0").parse::<i128>().ok()? * 60 + part(9, "0").parse::<i128>().ok()?;
         Some(since - if part(7, "+") == "+" { minutes } else { -minutes } * 60 * NANOS)

@@ -108,11 +108,19 @@ pub(crate) fn rows(path: &Path, live: bool) -> Result<Rows, Failure> {
     let first = start.trim_ascii().to_vec();
     let input = io::Cursor::new(start).chain(input);
     match first[0] {
-        b'{' if serde_json::from_slice(&first).is_ok_and(|value| wrapped(&value).is_none()) => Ok(json_lines(input, name)),
+        b'{' if serde_json::from_slice(&first).is_ok_and(|value| wrapped(&value).is_none()) => {
+            Ok(json_lines(input, name))
+        }
         b'{' | b'[' => json(input.take(MOST_BYTES), name),
-        _ if first.starts_with(b"```") => Err(Failure::Usage(format!("{name}:1: this is a code fence; delete it, and the one at the end"))),
-        _ if first.starts_with(b"//") => Err(Failure::Usage(format!("{name}:1: JSON and CSV have no comments; delete this one"))),
-        _ if first.starts_with(b"sep=") => Err(Failure::Usage(format!("{name}:1: delete the `sep=` line; the header shows the separator"))),
+        _ if first.starts_with(b"```") => {
+            Err(Failure::Usage(format!("{name}:1: this is a code fence; delete it, and the one at the end")))
+        }
+        _ if first.starts_with(b"//") => {
+            Err(Failure::Usage(format!("{name}:1: JSON and CSV have no comments; delete this one")))
+        }
+        _ if first.starts_with(b"sep=") => {
+            Err(Failure::Usage(format!("{name}:1: delete the `sep=` line; the header shows the separator")))
+        }
         _ => csv(input, &first, name),
     }
 }
@@ -126,8 +134,12 @@ fn csv(input: impl Read + 'static, first: &[u8], name: String) -> Result<Rows, F
     let place = move |position: Option<&csv::Position>| format!("{name}:{}", position.map_or(1, csv::Position::line));
     let record = move |record: csv::Result<csv::StringRecord>| match record {
         Ok(record) => Ok((place(record.position()), record.iter().map(unquote).collect::<Vec<_>>())),
-        Err(error) if error.is_io_error() => Err(Failure::Start(format!("cannot read {}: {error}", place(None).trim_end_matches(":1")))),
-        Err(error) => Err(Failure::Usage(format!("{}: this is not UTF-8 text; save the file as UTF-8", place(error.position())))),
+        Err(error) if error.is_io_error() => {
+            Err(Failure::Start(format!("cannot read {}: {error}", place(None).trim_end_matches(":1"))))
+        }
+        Err(error) => {
+            Err(Failure::Usage(format!("{}: this is not UTF-8 text; save the file as UTF-8", place(error.position()))))
+        }
     };
     let is_filled = |record: &Result<(String, Vec<String>), Failure>| !matches!(record, Ok((_, cells)) if cells.iter().all(String::is_empty));
     let mut records = reader.from_reader(input).into_records().map(record).filter(is_filled);
@@ -142,15 +154,25 @@ fn csv(input: impl Read + 'static, first: &[u8], name: String) -> Result<Rows, F
     let named = header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     Ok(Box::new(records.map(move |record| {
         let (place, cells) = record?;
-        let is_stray = |(at, text): &(usize, &String)| !text.is_empty() && header.get(*at).is_none_or(|name| name.is_empty());
+        let is_stray =
+            |(at, text): &(usize, &String)| !text.is_empty() && header.get(*at).is_none_or(|name| name.is_empty());
         if let Some((at, _)) = cells.iter().enumerate().find(is_stray) {
-            let why = format!("column {} has a value and no name; {hint}, and a value with a separator in it needs quotes", at + 1);
+            let why = format!(
+                "column {} has a value and no name; {hint}, and a value with a separator in it needs quotes",
+                at + 1
+            );
             return Err(Failure::Usage(format!("{place}: {why}")));
         } else if cells.len() < named {
             let count = cells.len();
-            return Err(Failure::Usage(format!("{place}: this row has {count} of the {named} columns; a gap needs its separator")));
+            return Err(Failure::Usage(format!(
+                "{place}: this row has {count} of the {named} columns; a gap needs its separator"
+            )));
         }
-        Ok(Row { place, cells: header.iter().cloned().zip(cells).filter(|(name, _)| !name.is_empty()).collect(), is_json: false })
+        Ok(Row {
+            place,
+            cells: header.iter().cloned().zip(cells).filter(|(name, _)| !name.is_empty()).collect(),
+            is_json: false,
+        })
     })))
 }
 
@@ -180,7 +202,9 @@ fn json_lines(input: impl BufRead + 'static, name: String) -> Rows {
         let place = format!("{name}:{number}");
         Some(match serde_json::from_slice(&line) {
             Ok(value) => object(&value, place),
-            Err(error) => Err(Failure::Usage(format!("{place}: bad JSON: {}", error.to_string().replace("line 1 ", "")))),
+            Err(error) => {
+                Err(Failure::Usage(format!("{place}: bad JSON: {}", error.to_string().replace("line 1 ", ""))))
+            }
         })
     }))
 }
@@ -199,7 +223,9 @@ fn json(input: impl Read, name: String) -> Result<Rows, Failure> {
 fn object(value: &Value, place: String) -> Result<Row, Failure> {
     fn flatten(name: &str, value: &Value, cells: &mut Vec<(Rc<str>, String)>) {
         let text = match value {
-            Value::Object(inner) => return inner.iter().for_each(|(key, value)| flatten(&format!("{name}.{}", key.trim()), value, cells)),
+            Value::Object(inner) => {
+                return inner.iter().for_each(|(key, value)| flatten(&format!("{name}.{}", key.trim()), value, cells));
+            }
             Value::Null => String::new(),
             Value::String(text) => text.trim().into(),
             other => other.to_string(),

@@ -118,7 +118,9 @@ impl Knowledge {
                     cells.extend(numbers[name].to_le_bytes().into_iter().chain(value.to_le_bytes()));
                 }
                 let row = params![name_cause(db, cause, remedy.as_deref())?, source, origin, signature, added, cells];
-                ids.push(db.prepare_cached("INSERT INTO incidents VALUES (NULL, ?, ?, ?, ?, ?, ?)")?.insert(row)? as u64);
+                ids.push(
+                    db.prepare_cached("INSERT INTO incidents VALUES (NULL, ?, ?, ?, ?, ?, ?)")?.insert(row)? as u64
+                );
             }
             check_size(count(db)?, numbers.len()).map(|()| ids)
         })
@@ -134,7 +136,9 @@ impl Knowledge {
     }
 
     pub fn remove(&mut self, ids: &[u64]) -> Result<(), StoreError> {
-        self.change(|db| ids.iter().try_for_each(|id| Ok(db.execute("DELETE FROM incidents WHERE id = ?", [id]).map(drop)?)))
+        self.change(|db| {
+            ids.iter().try_for_each(|id| Ok(db.execute("DELETE FROM incidents WHERE id = ?", [id]).map(drop)?))
+        })
     }
 
     /// Keeps how to train, and the model too unless the incidents have changed since `revision`.
@@ -152,17 +156,29 @@ impl Knowledge {
             let (attributes, count) = (attributes(&db)?, count(&db)?);
             check_size(count, attributes.len())?;
             let mut select = db.prepare("SELECT name, remedy FROM causes WHERE remedy IS NOT NULL")?;
-            let remedies: HashMap<String, String> = select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
+            let remedies: HashMap<String, String> =
+                select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
             let (mut incidents, mut values) = (Vec::with_capacity(count), Vec::with_capacity(count * attributes.len()));
-            let mut select = db.prepare("SELECT id, cause, source, origin, signature, added, cells FROM incidents ORDER BY id")?;
+            let mut select =
+                db.prepare("SELECT id, cause, source, origin, signature, added, cells FROM incidents ORDER BY id")?;
             let mut rows = select.query([])?;
             while let Some(row) = rows.next()? {
                 let (id, cause, source, origin, signature, added): (_, String, _, _, _, _) = row.try_into()?;
-                incidents.push(Incident { id, remedy: remedies.get(&cause).cloned(), cause, source, origin, signature, added });
-                let (start, unfit) = (values.len(), || Fault::Damaged(format!("incident {id} has a value that is none")));
+                incidents.push(Incident {
+                    id,
+                    remedy: remedies.get(&cause).cloned(),
+                    cause,
+                    source,
+                    origin,
+                    signature,
+                    added,
+                });
+                let (start, unfit) =
+                    (values.len(), || Fault::Damaged(format!("incident {id} has a value that is none")));
                 values.resize(start + attributes.len(), f64::NAN);
                 for &[a, b, c, d, value @ ..] in row.get_ref(6)?.as_blob().map_err(|_| unfit())?.as_chunks::<CELL>().0 {
-                    let (place, value) = (values.get_mut(start + u32::from_le_bytes([a, b, c, d]) as usize), f64::from_le_bytes(value));
+                    let (place, value) =
+                        (values.get_mut(start + u32::from_le_bytes([a, b, c, d]) as usize), f64::from_le_bytes(value));
                     *place.filter(|_| value.is_finite()).ok_or_else(unfit)? = value;
                 }
             }
@@ -174,13 +190,18 @@ impl Knowledge {
     fn change<T>(&mut self, change: impl FnOnce(&Connection) -> Result<T, Fault>) -> Result<T, StoreError> {
         let db = self.db.transaction_with_behavior(TransactionBehavior::Immediate).at(&self.path)?;
         let changed = change(&db).at(&self.path)?;
-        db.execute("UPDATE model SET revision = revision + 1, trained = NULL", []).and_then(|_| db.commit()).at(&self.path)?;
+        db.execute("UPDATE model SET revision = revision + 1, trained = NULL", [])
+            .and_then(|_| db.commit())
+            .at(&self.path)?;
         Ok(changed)
     }
 }
 
 fn attributes(db: &Connection) -> Result<Vec<String>, Fault> {
-    Ok(db.prepare("SELECT name FROM attributes ORDER BY id")?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    Ok(db
+        .prepare("SELECT name FROM attributes ORDER BY id")?
+        .query_map([], |row| row.get(0))?
+        .collect::<Result<_, _>>()?)
 }
 
 fn count(db: &Connection) -> Result<usize, Fault> {
@@ -198,6 +219,7 @@ fn check_size(incidents: usize, attributes: usize) -> Result<(), Fault> {
 
 /// Gives the cause as it was first spelled.
 fn name_cause(db: &Connection, cause: &str, remedy: Option<&str>) -> Result<String, Fault> {
-    let upsert = "INSERT INTO causes VALUES (?1, ?2) ON CONFLICT DO UPDATE SET remedy = coalesce(?2, remedy) RETURNING name";
+    let upsert =
+        "INSERT INTO causes VALUES (?1, ?2) ON CONFLICT DO UPDATE SET remedy = coalesce(?2, remedy) RETURNING name";
     Ok(db.prepare_cached(upsert)?.query_row((cause, remedy), |row| row.get(0)).optional()?.unwrap_or(cause.into()))
 }

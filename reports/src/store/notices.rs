@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// A run has this table once it has noticed anything.
-const TABLE: &str =
-    "CREATE TABLE IF NOT EXISTS notices (kind TEXT NOT NULL, key TEXT NOT NULL, json BLOB NOT NULL, UNIQUE (kind, key))";
+const TABLE: &str = "CREATE TABLE IF NOT EXISTS notices (kind TEXT NOT NULL, key TEXT NOT NULL, json BLOB NOT NULL, UNIQUE (kind, key))";
 
 /// Every text in one may be hostile. Build the parts with `..Default::default()` where they have it, as they will grow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -175,7 +174,9 @@ impl Store {
                 return Ok(());
             }
             let mut select = db.prepare("SELECT json FROM notices WHERE (kind = 'trace') = ? ORDER BY rowid")?;
-            select.query_map([traces], |row| row.get::<_, Vec<u8>>(0))?.try_for_each(|json| visit(db, pack::inflate(&json?)?))
+            select
+                .query_map([traces], |row| row.get::<_, Vec<u8>>(0))?
+                .try_for_each(|json| visit(db, pack::inflate(&json?)?))
         })
     }
 }

@@ -36,7 +36,9 @@ pub(super) fn list(recalled: &Recalled, as_json: bool) -> Result<(), Failure> {
             document["attributes"] = json!(cells.filter(|(_, value)| !value.is_nan()).collect::<BTreeMap<_, _>>());
             document
         };
-        return print_json(&json!({"incidents": recalled.incidents.iter().enumerate().map(document).collect::<Vec<_>>()}));
+        return print_json(
+            &json!({"incidents": recalled.incidents.iter().enumerate().map(document).collect::<Vec<_>>()}),
+        );
     }
     let (mut causes, mut text) = (BTreeMap::<&str, Vec<&Incident>>::new(), String::new());
     recalled.incidents.iter().for_each(|incident| causes.entry(&incident.cause).or_default().push(incident));
@@ -45,7 +47,11 @@ pub(super) fn list(recalled: &Recalled, as_json: bool) -> Result<(), Failure> {
         _ = writeln!(text, "{}: {} ({})", flat(cause), incidents(ids.len()), ranges(&ids));
         all[0].remedy.iter().for_each(|remedy| _ = writeln!(text, "    remedy: {}", flat(remedy)));
     }
-    print(&format!("{text}{} in all, with {} attributes.\n", incidents(recalled.incidents.len()), recalled.attributes.len()))
+    print(&format!(
+        "{text}{} in all, with {} attributes.\n",
+        incidents(recalled.incidents.len()),
+        recalled.attributes.len()
+    ))
 }
 
 pub(super) fn model(model: &Model, as_json: bool) -> Result<(), Failure> {
@@ -57,15 +63,32 @@ pub(super) fn model(model: &Model, as_json: bool) -> Result<(), Failure> {
         let (scores, kept) = (&attribute.scores, if attribute.kept { "yes" } else { "no" });
         let score = |it: f64| if it < 1e6 { format!("{it:.3}") } else { format!("{it:.1e}") };
         let [chi, f] = [scores.chi_square, scores.f_test].map(|it| it.map_or("-".into(), score));
-        let [logistic, forest] = [scores.logistic_rank, scores.forest_rank].map(|it| it.map_or("-".into(), |it| it.to_string()));
+        let [logistic, forest] =
+            [scores.logistic_rank, scores.forest_rank].map(|it| it.map_or("-".into(), |it| it.to_string()));
         let (name, scale) = (flat(&attribute.name), if attribute.is_logarithmic() { " (logarithmic)" } else { "" });
-        _ = writeln!(text, "{kept:4}  {chi:>10}  {f:>10}  {:11.3}  {logistic:>8}  {forest:>6}  {name}{scale}", scores.mutual_information);
+        _ = writeln!(
+            text,
+            "{kept:4}  {chi:>10}  {f:>10}  {:11.3}  {logistic:>8}  {forest:>6}  {name}{scale}",
+            scores.mutual_information
+        );
     }
     text += "\nmeasure          first  parted     gap  threshold\n";
     for it in &model.trials {
-        _ = writeln!(text, "{:15}  {:5.3}  {:6.3}  {:6.3}  {:9.3}", it.measure.name(), it.first, it.parted, it.gap, it.threshold);
+        _ = writeln!(
+            text,
+            "{:15}  {:5.3}  {:6.3}  {:6.3}  {:9.3}",
+            it.measure.name(),
+            it.first,
+            it.parted,
+            it.gap,
+            it.threshold
+        );
     }
-    print(&format!("{text}\nRanking by {}. Below {:.3}, an incident is unknown.\n", model.measure.name(), model.threshold))
+    print(&format!(
+        "{text}\nRanking by {}. Below {:.3}, an incident is unknown.\n",
+        model.measure.name(),
+        model.threshold
+    ))
 }
 
 pub(super) fn document(described: &Described, nearest: &Nearest) -> Value {
@@ -78,7 +101,9 @@ pub(super) fn document(described: &Described, nearest: &Nearest) -> Value {
 pub(super) fn reasons(similar: &Similar) -> String {
     let line = |what: &str, text: &str| format!("         {what:8}{}\n", flat(text));
     let clues = |what, clues: &[Clue]| clues.iter().map(|clue| line(what, &clue.to_string())).collect::<String>();
-    similar.remedy.iter().map(|it| line("remedy", it)).collect::<String>() + &clues("alike", &similar.alike) + &clues("unlike", &similar.unlike)
+    similar.remedy.iter().map(|it| line("remedy", it)).collect::<String>()
+        + &clues("alike", &similar.alike)
+        + &clues("unlike", &similar.unlike)
 }
 
 pub(super) fn ranking(described: &Described, nearest: &Nearest) -> String {

@@ -66,7 +66,9 @@ pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let mut reader = Reader::new(&args.dialect, &attribute_names(&library));
     let stream: Box<dyn Iterator<Item = Result<Described, Failure>>> = match args.sampling.samples(u64::MAX)? {
         Some(samples) => Box::new(samples.map(|sample| Ok(sampled(sample?, args.sampling.pid)))),
-        None => Box::new(table::rows(args.file.as_deref().unwrap_or("-".as_ref()), true)?.map(move |row| reader.row(&row?))),
+        None => {
+            Box::new(table::rows(args.file.as_deref().unwrap_or("-".as_ref()), true)?.map(move |row| reader.row(&row?)))
+        }
     };
     let (mut state, mut alerts, mut good, mut bad) = (State::default(), 0, 0, 0);
     for described in stream {
@@ -103,7 +105,9 @@ pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
                 (document["alert"], document["late"]) = (alert.is_some().into(), is_late.into());
                 json_line(&document)
             }
-            Some(first) => format!("{when} ALERT {} ({:.3})\n{}", show::flat(&first.cause), first.score, show::reasons(first)),
+            Some(first) => {
+                format!("{when} ALERT {} ({:.3})\n{}", show::flat(&first.cause), first.score, show::reasons(first))
+            }
             None if changed => format!("{when} clear\n"),
             None => String::new(),
         };

@@ -55,7 +55,9 @@ impl Journal {
     /// After a case: its last 65,536 calls in order, each with its time since `start`, its thread and its function.
     pub fn close(&mut self, start: Instant) -> Vec<(Duration, u16, Name)> {
         self.set(OPEN, 0);
-        let start = clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(Duration::ZERO, Duration::from).saturating_sub(start.elapsed());
+        let start = clock_gettime(ClockId::CLOCK_MONOTONIC)
+            .map_or(Duration::ZERO, Duration::from)
+            .saturating_sub(start.elapsed());
         let count = self.copy(COUNT, 4).try_into().map_or(0, u32::from_ne_bytes) as usize;
         let mut ring = self.copy(CALLS, count.min(MOST_CALLS) * CALL);
         ring.rotate_left(if count > MOST_CALLS { count % MOST_CALLS * CALL } else { 0 });

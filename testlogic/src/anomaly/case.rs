@@ -1,13 +1,15 @@
 //! One case as a trace: what passed on the wire and at hooks, what the target called, and what it logged.
 
 use super::{EventKind, template};
-use crate::guide::replies::{kind_of, words};
+use crate::algorithms::strings::is_printable;
+use crate::guide::replies::kind_of;
 use midfuzz_core::Name;
 use midfuzz_core::outcome::{Happened, Transcript};
 use midfuzz_core::script::{Expected, Script};
 use std::collections::HashMap;
 
 const MOST_LINES: usize = 1000;
+const WORDS_OF_A_REPLY: usize = 6;
 /// So much of each message is looked for in the log, and so much in all.
 const ECHOED: (usize, usize) = (512, 8192);
 
@@ -51,25 +53,29 @@ pub fn events_of(script: &Script, transcript: &Transcript, mut calls: &[Call], l
         all.extend(due.into_iter().map(|(_, call)| occurrence(EventKind::Calls, call.function.clone())));
     };
     let entries = &transcript.entries;
-    let is_input = |at: &usize| entries[*at].by != conversation.target && matches!(entries[*at].what, Happened::Said { .. });
+    let is_input =
+        |at: &usize| entries[*at].by != conversation.target && matches!(entries[*at].what, Happened::Said { .. });
     let mut inputs = (0..entries.len()).filter(is_input).peekable();
-    let (mut states_of, mut variables) = (HashMap::<usize, &[Name]>::new(), None);
-    let (mut asked, mut echoed): (&[u8], Vec<u8>) = (b"", Vec::new());
+    // A message has the states before it, so its transition shows in the next one on its channel.
+    let (mut later, mut transitions) = (HashMap::new(), HashMap::new());
+    for (at, entry) in entries.iter().enumerate().rev() {
+        if let Happened::Said { states, .. } = &entry.what
+            && let Some(next) = later.insert(entry.channel, states).filter(|next| *next != states)
+        {
+            transitions.insert(at, format!("{} -> {}", states.join("."), next.join(".")));
+        }
+    }
+    let (mut variables, mut echoed) = (None, Vec::new());
     for (at, entry) in entries.iter().enumerate() {
         let (is_target, is_hook) = (entry.by == conversation.target, conversation.is_hooked(entry.channel));
-        let Happened::Said { name, bytes, step, states, .. } = &entry.what else {
+        let Happened::Said { name, bytes, step, .. } = &entry.what else {
             if is_target && matches!(entry.what, Happened::Closed | Happened::Reset) {
                 all.push(occurrence(EventKind::Replies, "(closed)"));
             }
             continue;
         };
-        let recorded = step.and_then(|step| conversation.said(step));
+        let recorded = step.and_then(|step| conversation.said(step)).filter(|_| !is_hook);
         variables = recorded.map(|said| &said.message.variables).or(variables);
-        if let Some(was) = states_of.insert(entry.channel, states).filter(|was| was != states) {
-            let transition = format!("{} -> {}", was.join("."), states.join("."));
-            let sent = entries[..at].iter().rfind(|it| it.channel == entry.channel).is_some_and(|it| it.by != conversation.target);
-            all.push(Occurrence { sent, ..occurrence(EventKind::States, transition) });
-        }
         let entry_of = |kind, name: &str| Occurrence { entry: Some(at), ..occurrence(kind, name) };
         match (is_hook, is_target) {
             (true, false) => all.push(entry_of(EventKind::Hooks, name)),
@@ -77,10 +83,15 @@ pub fn events_of(script: &Script, transcript: &Transcript, mut calls: &[Call], l
                 let why = template(&String::from_utf8_lossy(bytes), b"");
                 all.push(entry_of(EventKind::Replies, &format!("refused: {why}")));
             }
-            _ => all.push(Occurrence { sent: !is_target, ..entry_of(EventKind::Messages, &format!("{} {name}", entry.by)) }),
+            _ => all.push(Occurrence {
+                sent: !is_target,
+                ..entry_of(EventKind::Messages, &format!("{} {name}", entry.by))
+            }),
         }
+        all.extend(
+            transitions.remove(&at).map(|it| Occurrence { sent: !is_target, ..occurrence(EventKind::States, it) }),
+        );
         if inputs.next_if_eq(&at).is_some() {
-            asked = bytes;
             echoed.extend(bytes.iter().take(ECHOED.0.min(ECHOED.1 - echoed.len())));
             call_until(inputs.peek().map_or(u64::MAX, |next| entries[*next].micros), &mut all);
         } else if !is_hook {
@@ -88,11 +99,7 @@ pub fn events_of(script: &Script, transcript: &Transcript, mut calls: &[Call], l
             let kind = match step.and_then(|step| script.expected.get(step)) {
                 Some(Expected::Anything) => continue,
                 Some(Expected::Name(_)) => name.to_string(),
-                _ => {
-                    let kind = kind_of(script, variables, bytes);
-                    let words = words(bytes, asked).map(String::from_utf8_lossy).filter(|word| !kind.contains(&**word));
-                    words.fold(kind.clone(), |kind, word| kind + " " + &word)
-                }
+                _ => with_text(kind_of(script, variables, bytes), bytes, &echoed),
             };
             all.push(occurrence(EventKind::Replies, kind.trim()));
         }
@@ -105,4 +112,16 @@ pub fn events_of(script: &Script, transcript: &Transcript, mut calls: &[Call], l
         ..occurrence(EventKind::Logs, template(line, &echoed))
     }));
     all
+}
+
+/// The kind of a reply in text, and the start of its first line's template.
+fn with_text(kind: String, reply: &[u8], sent: &[u8]) -> String {
+    let start = String::from_utf8_lossy(&reply[..reply.len().min(ECHOED.0)]);
+    let Some(line) = start.lines().next().filter(|_| is_printable(reply)) else { return kind };
+    let text = template(line, sent).split(' ').take(WORDS_OF_A_REPLY).collect::<Vec<_>>().join(" ");
+    match &*text {
+        "<*>" => kind,
+        _ if text.starts_with(&kind) => text,
+        _ => format!("{kind}: {text}"),
+    }
 }

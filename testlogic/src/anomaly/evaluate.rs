@@ -40,7 +40,13 @@ pub fn kappa(table: [[f64; 2]; 2]) -> f64 {
 
 /// In each round the baselines are drawn anew, the same for every view and detector. There must be scenarios that fail,
 /// and some that do not.
-pub fn evaluate(scenarios: &[Scenario], settings: &Settings, shares: &[f64], rounds: u32, seed: u64) -> Vec<Evaluation> {
+pub fn evaluate(
+    scenarios: &[Scenario],
+    settings: &Settings,
+    shares: &[f64],
+    rounds: u32,
+    seed: u64,
+) -> Vec<Evaluation> {
     let mut shares = shares.to_vec();
     shares.sort_by(f64::total_cmp);
     shares.dedup();
@@ -48,7 +54,14 @@ pub fn evaluate(scenarios: &[Scenario], settings: &Settings, shares: &[f64], rou
     settings.events.iter().flat_map(of_view).collect()
 }
 
-fn evaluate_view(all: &[Scenario], settings: &Settings, view: View, shares: &[f64], rounds: u32, seed: u64) -> Vec<Evaluation> {
+fn evaluate_view(
+    all: &[Scenario],
+    settings: &Settings,
+    view: View,
+    shares: &[f64],
+    rounds: u32,
+    seed: u64,
+) -> Vec<Evaluation> {
     // Many scenarios look alike in one view. Each different one has its counts of those that pass and fail.
     let (mut numbers, mut different, mut passing) = (HashMap::new(), Vec::<(Profile, [f64; 2])>::new(), Vec::new());
     for Scenario { trace, fails } in all {

@@ -112,9 +112,9 @@ impl Seen {
     ) -> Box<dyn Iterator<Item = Departure> + 'a> {
         let counts = profile.counts.iter();
         match detector {
-            Detector::Binary => {
-                Box::new(counts.filter(|(event, _)| !self.has(**event)).map(|(event, it)| (it.first, vec![*event], None)))
-            }
+            Detector::Binary => Box::new(
+                counts.filter(|(event, _)| !self.has(**event)).map(|(event, it)| (it.first, vec![*event], None)),
+            ),
             Detector::Frequency => {
                 let above = counts.filter_map(|(event, Counts { most: (count, at), .. })| {
                     let most = self.most.get(event).copied().unwrap_or(0);

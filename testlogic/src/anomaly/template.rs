@@ -15,8 +15,8 @@ const VALUES: usize = 4;
 const MOST_STUDIED: usize = 1 << 18;
 /// What a date has beside numbers.
 const CALENDAR: [&str; 19] = [
-    "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec", "Mon", "Tue", "Wed", "Thu", "Fri",
-    "Sat", "Sun",
+    "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec", "Mon", "Tue", "Wed", "Thu",
+    "Fri", "Sat", "Sun",
 ];
 
 static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
@@ -36,15 +36,28 @@ pub fn template(line: &str, sent: &[u8]) -> String {
     let line = colours.replace_all(&line[..line.floor_char_boundary(LONGEST_LINE)], "");
     let is_fixed = |word: &str| {
         let is_plain = word.chars().all(|c| c.is_alphabetic() || "_-.!?'".contains(c));
-        let echoes = || word.len() > 2 && memchr::memmem::find(sent, word.trim_end_matches('.').as_bytes()).is_some();
-        is_plain && word.len() <= LONGEST_WORD && !word.starts_with('\'') && !CALENDAR.contains(&word) && !echoes()
+        is_plain
+            && word.len() <= LONGEST_WORD
+            && !word.starts_with('\'')
+            && !CALENDAR.contains(&word)
+            && !echoes(word.trim_end_matches('.'), sent)
     };
-    let masked = words.replace_all(line.trim(), |word: &regex::Captures| {
-        if is_fixed(&word[0]) { word[0].to_owned() } else { ANY.to_owned() }
-    });
+    let masked = words.replace_all(
+        line.trim(),
+        |word: &regex::Captures| {
+            if is_fixed(&word[0]) { word[0].to_owned() } else { ANY.to_owned() }
+        },
+    );
     let masked = run.replace_all(&masked, ANY);
     let words: Vec<&str> = masked[opening.find(&masked).map_or(0, |it| it.end())..].split_whitespace().collect();
     if words.is_empty() { ANY.into() } else { words[..words.len().min(MOST_WORDS)].join(" ") }
+}
+
+/// A short word must stand alone in what was sent: `not` is no echo of `note`.
+fn echoes(word: &str, sent: &[u8]) -> bool {
+    let is_letter = |at: Option<usize>| at.and_then(|at| sent.get(at)).is_some_and(u8::is_ascii_alphabetic);
+    let stands = |at: usize| word.len() >= 8 || !(is_letter(at.checked_sub(1)) || is_letter(Some(at + word.len())));
+    word.len() > 2 && memchr::memmem::find_iter(sent, word).any(stands)
 }
 
 /// Templates in which a plain word, such as a user's name, has proved to be a value.

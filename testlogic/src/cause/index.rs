@@ -92,10 +92,21 @@ impl Index {
         let is_near = |(score, _): &(f64, usize)| *score >= self.model.threshold && Some(*score) > normal;
         let known = nearest.first().is_some_and(is_near) && gaps.len() * 2 <= self.kept.len();
         let explain = |(score, row)| {
-            let alike = self.evidence(row, &raw, |new, known| if new * known > 0.0 { new.abs().min(known.abs()) } else { 0.0 });
-            let never = |(name, value): (&String, &f64)| Evidence { attribute: name.clone(), value: *value, known: Some(0.0), usual: 0.0 };
+            let alike =
+                self.evidence(row, &raw, |new, known| if new * known > 0.0 { new.abs().min(known.abs()) } else { 0.0 });
+            let never = |(name, value): (&String, &f64)| Evidence {
+                attribute: name.clone(),
+                value: *value,
+                known: Some(0.0),
+                usual: 0.0,
+            };
             let apart = self.evidence(row, &raw, |new, known| (new - known).abs());
-            Match { row, score, alike, unlike: unheard.clone().map(never).take(SHOWN / 2).chain(apart).take(SHOWN).collect() }
+            Match {
+                row,
+                score,
+                alike,
+                unlike: unheard.clone().map(never).take(SHOWN / 2).chain(apart).take(SHOWN).collect(),
+            }
         };
         Ranking { matches: nearest.into_iter().take(most).map(explain).collect(), known, normal, gaps }
     }

@@ -40,7 +40,9 @@ pub(super) fn weigh(table: &Table) -> Vec<f64> {
         (loss, gradient)
     };
     let weights = minimise(vec![0.0; classes * (width + 1)], loss, TOLERANCE * rows.len() as f64);
-    (0..width).map(|column| weights.iter().skip(column).step_by(width + 1).map(|weight| weight * weight).sum()).collect()
+    (0..width)
+        .map(|column| weights.iter().skip(column).step_by(width + 1).map(|weight| weight * weight).sum())
+        .collect()
 }
 
 /// `function` is strictly convex, and gives its value and gradient.

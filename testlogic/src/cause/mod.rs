@@ -77,7 +77,8 @@ impl Incidents {
             for (value, cause) in table.values.iter_mut().skip(column).step_by(width).zip(&self.causes) {
                 if value.is_nan() {
                     let (count, sum) = means[*cause];
-                    *value = if count > 0.0 { sum / count } else { attributes[column].scaled(attributes[column].usual) };
+                    *value =
+                        if count > 0.0 { sum / count } else { attributes[column].scaled(attributes[column].usual) };
                 }
             }
         }

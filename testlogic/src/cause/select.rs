@@ -151,7 +151,8 @@ fn sample(table: &Table) -> Table {
     members.sort_by_key(|rows| std::cmp::Reverse(rows.len()));
     members.truncate(FITTED_CAUSES);
     let step = members.iter().map(Vec::len).sum::<usize>().div_ceil(FITTED_ROWS).max(1);
-    let numbered = members.iter().enumerate().flat_map(|(cause, rows)| rows.iter().step_by(step).map(move |row| (*row, cause)));
+    let numbered =
+        members.iter().enumerate().flat_map(|(cause, rows)| rows.iter().step_by(step).map(move |row| (*row, cause)));
     let (rows, causes): (Vec<usize>, Vec<usize>) = numbered.unzip();
     Table { causes, ..table.part(&rows, &(0..table.width).collect::<Vec<_>>()) }
 }

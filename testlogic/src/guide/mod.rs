@@ -173,7 +173,11 @@ impl Guide {
     pub fn follow(&mut self, outcome: &Outcome, is_striking: bool) {
         if self.scripts.get(outcome.case.conversation).is_some_and(|script| is_small(script, outcome)) {
             let case = Arc::new(outcome.case.clone());
-            if is_striking { self.leads.push_front((case, STRIKING_TURNS)) } else { self.leads.push_back((case, 1)) }
+            if is_striking {
+                self.leads.push_front((case, STRIKING_TURNS))
+            } else {
+                self.leads.push_back((case, 1))
+            }
             self.leads.truncate(MOST_LEADS);
         }
     }

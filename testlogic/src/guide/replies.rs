@@ -112,7 +112,7 @@ pub(crate) fn kind_of(script: &Script, variables: Option<&Variables>, bytes: &By
 }
 
 /// The first words of a reply in text, less those that echo what was `sent`. A number counts only as a status, at the start.
-pub(crate) fn words<'a>(reply: &'a [u8], sent: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+fn words<'a>(reply: &'a [u8], sent: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
     let start = if is_printable(reply) { &reply[..reply.len().min(START)] } else { &[] };
     let words = start.split(|byte| !byte.is_ascii_alphanumeric()).filter(|word| word.len() > 1).enumerate();
     let is_own = move |(at, word): &(usize, &[u8])| {
