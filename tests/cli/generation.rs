@@ -12,7 +12,7 @@ fn generated_files_parse_and_the_seed_decides_them() {
     let all = |folder: &str| [1, 2, 3].map(|nth| bench.read(&format!("{folder}/{nth}")));
     assert!(all("one") == all("again") && all("one") != all("other"));
     for text in all("one").iter().chain(&all("other")) {
-        serde_json::from_str::<serde_json::Value>(text).unwrap_or_else(|error| panic!("{text}: {error}"));
+        serde_json::from_str::<serde::de::IgnoredAny>(text).unwrap_or_else(|error| panic!("{text}: {error}"));
     }
     bench.midfuzz("format generate mqtt --message CONECT").exits(2).says(&["did you mean `CONNECT`?"]);
 }

@@ -101,7 +101,11 @@ impl<'p> Builder<'p> {
     /// Whether `term` reads a derived field whose value only encoding will tell.
     fn is_unsettled(&self, op: &Op, term: &Option<Term>) -> bool {
         let is_open = |index: usize| {
-            self.scope.find(&op.references[index]).is_some_and(|it| it.field.role.is_derived() && it.hold == Hold::Free)
+            self.scope.find(&op.references[index]).is_some_and(|it| {
+                let is_passed_on =
+                    op.inverts && self.scope.program.of(it).is_some_and(|it| it.element.stance.is_virtual());
+                (it.field.role.is_derived() || is_passed_on) && it.hold == Hold::Free
+            })
         };
         term.as_ref().is_some_and(|term| term::any(term, &mut |part| matches!(part, Expr::Field(at) if is_open(*at))))
     }

@@ -376,7 +376,9 @@ impl<'x> Loader<'x> {
         {
             origin.refuse(&["inline"], "only the item of a <repeat>, or a whole message, can be an inline choice")?;
         }
-        let tagged = origin.either(&EXTENTS)?.is_some_and(|given| given.name == "tag");
+        // The tag of XML is a name, and no extent.
+        let extent = origin.either(&EXTENTS)?.filter(|_| !matches!(&*tag.name, "element" | "attribute"));
+        let tagged = extent.is_some_and(|given| given.name == "tag");
         let kind = if tagged && tag.name == "struct" { self.tagged_struct(&origin)? } else { self.kind(&origin)? };
         let mut element = Element::new(name.clone(), kind);
         element.type_name = (origin.0.len() > 1 || parent.is_none()).then(|| tag.need("name")?.word()).transpose()?;
@@ -401,7 +403,7 @@ impl<'x> Loader<'x> {
             ids.push(loader.add(prefix, origin.clone())?);
             Ok::<_, SourceError>(Expr::Field(vec![name]))
         };
-        element.extent = match origin.either(&EXTENTS)?.filter(|_| !tagged) {
+        element.extent = match extent.filter(|_| !tagged) {
             None => Extent::Natural,
             Some(given) if given.name == "size" => Extent::Size(given.expr()?),
             Some(given) if given.name == "prefix" => Extent::Size(prefix(self, given, "length")?),
