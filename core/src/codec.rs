@@ -231,6 +231,10 @@ impl Variables {
         self.0.iter().find(|(known, _)| &**known == name).map(|(_, value)| value)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &(Name, Value)> {
+        self.0.iter()
+    }
+
     pub fn is_for_hooks(&self) -> bool {
         self.get(ENDPOINT) == Some(&Value::Int(HOOKS as i128))
     }

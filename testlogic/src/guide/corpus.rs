@@ -2,7 +2,8 @@
 
 use crate::measure::blob;
 use crate::seed::Dice;
-use midfuzz_core::case::{Case, Edit};
+use midfuzz_core::case::{Blob, Case, Change, Edit};
+use midfuzz_core::insert::Origin;
 use std::sync::Arc;
 
 const MOST_CASES: usize = 4096;
@@ -28,8 +29,15 @@ pub(super) struct Corpus {
 
 /// About how many bytes the edits take in memory.
 pub(super) fn weight(edits: &[Edit]) -> usize {
-    let pieces = |edit| blob(edit).map_or(0, |blob| blob.0.iter().map(|piece| 40 + piece.bytes.len()).sum());
-    edits.iter().map(|edit| 96 + 24 * edit.path.0.len() + pieces(&edit.change)).sum()
+    let pieces = |blob: &Blob| blob.0.iter().map(|piece| 40 + piece.bytes.len()).sum::<usize>();
+    let content = |change: &Change| match change {
+        Change::Insert(insert) if let Origin::Bytes { bytes, .. } = &insert.origin => {
+            pieces(bytes) + weight(&insert.edits)
+        }
+        Change::Insert(insert) => weight(&insert.edits),
+        change => blob(change).map_or(0, pieces),
+    };
+    edits.iter().map(|edit| 96 + 24 * edit.path.0.len() + content(&edit.change)).sum()
 }
 
 impl Entry {
@@ -82,7 +90,7 @@ impl Corpus {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use midfuzz_core::case::{Blob, Change, Series};
+    use midfuzz_core::case::Series;
 
     #[test]
     fn a_full_corpus_gives_up_edited_cases_and_keeps_the_valid_one() {

@@ -1,6 +1,7 @@
 //! A kept case laid open: its messages as its edits leave them, so that a further edit can name what they built.
 
 use super::corpus::weight;
+use super::inserts::{Inserted, inserted};
 use crate::algorithms::traversal;
 use crate::measure::blob;
 use crate::plan::{Opening, Plan, Scope};
@@ -8,11 +9,15 @@ use midfuzz_core::Bytes;
 use midfuzz_core::case::{Case, Change, Edit};
 use midfuzz_core::conversation::Said;
 use midfuzz_core::edit;
+use midfuzz_core::insert::Insert;
 use midfuzz_core::script::Script;
+use midfuzz_core::tree::Message;
 use std::sync::Arc;
 
 /// A case that is built on may send this much more than its conversation, and its edits may take as much memory.
 pub(super) const MOST_GROWTH: usize = 16 << 10;
+/// The step of an inserted message's sheet is this, plus its place among the case's edits.
+const INSERTED: usize = 1 << 30;
 const MOST_EDITS: usize = 64;
 
 pub(super) struct Draft {
@@ -30,24 +35,62 @@ pub(super) struct Sheet {
 }
 
 impl Draft {
-    /// Opens the messages at `steps`.
+    /// Opens the messages at `steps`, and those that the case inserts.
     pub(super) fn open(plan: &Plan, scope: &Scope, script: &Script, case: Arc<Case>, steps: &[usize]) -> Draft {
-        let sheet = |&step: &usize| {
-            let is_sent =
-                |said: &&Said| said.message.from != script.conversation.target && !script.drops(&case.edits, step);
-            let mut said = script.conversation.said(step).filter(is_sent)?.clone();
-            let edits: Vec<&Edit> = case.edits.iter().filter(|edit| edit.rewrites(step)).collect();
-            let (message, encoded) = edit::apply(&*script.codec, &said.message, &edits).ok()?;
+        let open = |step: usize, like: &Said, message: &Message, edits: Vec<&Edit>| {
+            let (message, encoded) = edit::apply(&*script.codec, message, &edits).ok()?;
+            let mut said = like.clone();
             said.message = message;
             let openings = plan.openings(scope, &said);
             (!openings.is_empty()).then_some(Sheet { step, said, sent: encoded.bytes, openings })
         };
-        Draft { sheets: steps.iter().filter_map(sheet).collect(), case }
+        let channel = |step: usize| script.conversation.steps.get(step).map(|it| it.channel);
+        let recorded = |&step: &usize| {
+            let ends_it = |edit: &Edit| {
+                matches!(edit.change, Change::Close | Change::Reset)
+                    && edit.step < step
+                    && channel(edit.step) == channel(step)
+            };
+            let is_sent =
+                |said: &&Said| said.message.from != script.conversation.target && !script.drops(&case.edits, step);
+            let said =
+                script.conversation.said(step).filter(|said| is_sent(said) && !case.edits.iter().any(ends_it))?;
+            open(step, said, &said.message, case.edits.iter().filter(|edit| edit.rewrites(step)).collect())
+        };
+        let added = |Inserted { at, insert, message, .. }: Inserted| {
+            let mut like = script.conversation.sent().next()?.1.clone();
+            like.bytes = edit::encode(&*script.codec, &message).ok()?.bytes;
+            open(INSERTED + at, &like, &message, insert.edits.iter().collect())
+        };
+        let sheets =
+            steps.iter().filter_map(recorded).chain(inserted(script, &case.edits).into_iter().filter_map(added));
+        Draft { sheets: sheets.collect(), case }
     }
 }
 
+/// A case's edits with more, which name the steps of its sheets. `None` if they cannot be made, or are too much.
+pub(super) fn add(script: &Script, edits: &[Edit], more: Vec<Edit>) -> Option<Vec<Edit>> {
+    let (inner, more): (Vec<Edit>, Vec<Edit>) = more.into_iter().partition(|edit| edit.step >= INSERTED);
+    let mut all = edits.to_vec();
+    for Inserted { at, insert, message, .. } in inserted(script, if inner.is_empty() { &[] } else { edits }) {
+        let own = inner.iter().filter(|edit| edit.step == INSERTED + at).map(|edit| Edit { step: 0, ..edit.clone() });
+        let own: Vec<Edit> = own.collect();
+        if !own.is_empty() {
+            let edits =
+                stack(&insert.edits, own).filter(|edits| are_modest(script, &message, 0, edits.iter().collect()))?;
+            all[at] = Insert { edits, ..insert.clone() }.after(all[at].step);
+        }
+    }
+    if more.is_empty() {
+        return (all != edits && weight(&all) <= MOST_GROWTH).then_some(all);
+    }
+    let mut steps: Vec<usize> = more.iter().map(|edit| edit.step).collect();
+    steps.dedup();
+    stack(&all, more).filter(|edits| steps.iter().all(|step| fits(script, edits, *step)))
+}
+
 /// `edits` and then `more`, less those that a later one undoes. `None` if that changes nothing, or is too much.
-pub(super) fn stack(edits: &[Edit], more: Vec<Edit>) -> Option<Vec<Edit>> {
+fn stack(edits: &[Edit], more: Vec<Edit>) -> Option<Vec<Edit>> {
     let sets =
         |change: &Change| matches!(change, Change::Int(_) | Change::Float(_) | Change::Bytes(_) | Change::Raw(_));
     let in_place = |change: &Change| sets(change) || matches!(change, Change::Splice { .. } | Change::Skew(_));
@@ -75,12 +118,17 @@ fn leads_out(edit: &Edit) -> bool {
 
 /// Whether the edits at `step` can be made, and leave a message of a size that is quick to send.
 pub(super) fn fits(script: &Script, edits: &[Edit], step: usize) -> bool {
-    let edits: Vec<&Edit> = edits.iter().filter(|edit| edit.step == step).collect();
+    let edits = edits.iter().filter(|edit| edit.step == step).collect();
+    script.conversation.said(step).is_some_and(|said| are_modest(script, &said.message, said.bytes.len(), edits))
+}
+
+/// The same for any message, which had `size` bytes.
+pub(super) fn are_modest(script: &Script, message: &Message, size: usize, edits: Vec<&Edit>) -> bool {
     let is_huge = |edit: &&Edit| match &edit.change {
         Change::Repeat(times) | Change::Nest { depth: times, .. } => *times > 300,
         change => blob(change).is_some_and(|blob| blob.len() > MOST_GROWTH),
     };
-    let Some(said) = script.conversation.said(step).filter(|_| !edits.iter().any(is_huge)) else { return false };
-    edit::apply(&*script.codec, &said.message, &edits)
-        .is_ok_and(|(_, encoded)| !encoded.bytes.is_empty() && encoded.bytes.len() <= said.bytes.len() + MOST_GROWTH)
+    !edits.iter().any(is_huge)
+        && edit::apply(&*script.codec, message, &edits)
+            .is_ok_and(|(_, encoded)| !encoded.bytes.is_empty() && encoded.bytes.len() <= size + MOST_GROWTH)
 }

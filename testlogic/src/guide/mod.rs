@@ -6,10 +6,13 @@
 
 mod corpus;
 mod draft;
+mod improvise;
+mod inserts;
 mod locate;
 mod reach;
 pub(crate) mod replies;
 mod solve;
+mod stock;
 mod sweep;
 mod vary;
 
@@ -18,7 +21,8 @@ pub use reach::{Gain, Reach};
 use crate::plan::{Plan, Scope};
 use crate::seed::{Dice, digest};
 use corpus::Corpus;
-use draft::{Draft, MOST_GROWTH, fits, stack};
+use draft::{Draft, MOST_GROWTH, are_modest, fits};
+use improvise::Improviser;
 use locate::Index;
 use midfuzz_core::case::{Case, CaseId, Edit, Series};
 use midfuzz_core::conversation::Action;
@@ -41,6 +45,8 @@ const STEPS_SEARCHED: usize = 64;
 const SAMPLED: usize = 32;
 /// A valid conversation is worth as much as a case with this many new cells.
 const VALID_WORTH: usize = 16;
+/// One guided case in so many is a new improvisation.
+const IMPROVISED: usize = 8;
 const MOST_WAITING: usize = 1024;
 const TRIES: usize = 64;
 /// The most anomalous cases that wait for their turns, and how many turns a striking one gets.
@@ -61,6 +67,7 @@ pub struct Guide {
     dictionary: Dictionary,
     replies: Replies,
     solver: Solver,
+    improviser: Option<Improviser>,
     instrumented: bool,
     /// The target has told what it compares.
     compares: bool,
@@ -85,7 +92,9 @@ impl Guide {
             let open = script.conversation.sent().filter(|(_, said)| !plan.openings(&scope, said).is_empty());
             open.map(|(step, _)| step).collect()
         };
+        let allows = |script: &Script| script.conversation.sent().any(|(_, said)| plan.may_generate(&scope, said));
         Ok(Guide {
+            improviser: Improviser::new(&scripts, allows, plan.is_destructive()),
             steps: scripts.iter().map(steps).collect(),
             scripts,
             scope,
@@ -198,6 +207,10 @@ impl Guide {
         let Some(script) = self.scripts.get(outcome.case.conversation) else { return };
         if !matches!(outcome.verdict, Verdict::Pass | Verdict::Fail(_)) {
             return;
+        }
+        if let Some(improviser) = self.improviser.as_mut().filter(|_| *outcome.case.algorithm == *improvise::ALGORITHM)
+        {
+            improviser.observe(script, outcome, &mut self.dice);
         }
         let passed = outcome.verdict == Verdict::Pass;
         let mut marks: Vec<Mark> = hits.iter().map(mark).filter(|mark| self.reach.kept.lacks(*mark)).collect();
@@ -313,6 +326,10 @@ impl Guide {
     }
 
     fn vary(&mut self, plan: &Plan, id: CaseId) -> Option<(usize, &'static str, Vec<Edit>)> {
+        if let Some(improviser) = self.improviser.as_mut().filter(|_| self.dice.one_in(IMPROVISED)) {
+            let (conversation, edits) = improviser.begin(&self.scripts, &mut self.dice)?;
+            return Some((conversation, improvise::ALGORITHM, edits));
+        }
         if self.turn.as_ref().is_none_or(|(draft, left)| *left == 0 || draft.sheets.is_empty()) {
             let lead = self.leads.pop_front_if(|_| self.dice.one_in(2));
             self.is_led = lead.is_some();
@@ -323,6 +340,11 @@ impl Guide {
         let (draft, left) = self.turn.as_mut()?;
         *left -= 1;
         let (sheet, case) = (self.dice.pick(&draft.sheets)?, draft.case.clone());
+        if let Some(improviser) = self.improviser.as_mut().filter(|_| self.dice.one_in(3))
+            && let Some(edits) = improviser.go_on(&self.scripts[case.conversation], &case, &mut self.dice)
+        {
+            return Some((case.conversation, improvise::ALGORITHM, edits));
+        }
         let (algorithm, more) = if self.dice.one_in(5) {
             let donor = self.corpus.any(&mut self.dice)?;
             ("splice", vary::splice(draft, sheet, donor, &self.scripts[donor.conversation], &mut self.dice)?)
@@ -335,15 +357,17 @@ impl Guide {
     }
 
     fn add(&self, case: &Case, more: Vec<Edit>) -> Option<Vec<Edit>> {
-        let mut steps: Vec<usize> = more.iter().map(|edit| edit.step).collect();
-        steps.dedup();
-        stack(&case.edits, more)
-            .filter(|edits| steps.iter().all(|step| fits(&self.scripts[case.conversation], edits, *step)))
+        draft::add(&self.scripts[case.conversation], &case.edits, more)
     }
 }
 
 fn is_small(script: &Script, outcome: &Outcome) -> bool {
     let edits = &outcome.case.edits;
     let is_message = |edit: &&Edit| script.conversation.said(edit.step).is_some();
-    corpus::weight(edits) <= MOST_GROWTH && edits.iter().filter(is_message).all(|edit| fits(script, edits, edit.step))
+    let is_modest = |it: &inserts::Inserted| {
+        it.insert.times <= 16 && are_modest(script, &it.message, 0, it.insert.edits.iter().collect())
+    };
+    corpus::weight(edits) <= MOST_GROWTH
+        && inserts::inserted(script, edits).iter().all(is_modest)
+        && edits.iter().filter(is_message).all(|edit| fits(script, edits, edit.step))
 }

@@ -140,7 +140,7 @@ pub(super) fn splice(
         return Some(new.filter(|_| !dice.one_in(4)).cloned().collect());
     }
     let any = script.conversation.sent().nth(dice.below(script.conversation.sent().count())).map(|(step, _)| step);
-    let step = edited.filter(|_| !dice.one_in(3)).or(any)?;
+    let step = edited.filter(|step| script.conversation.said(*step).is_some() && !dice.one_in(3)).or(any)?;
     let edits: Vec<&Edit> = donor.edits.iter().filter(|edit| edit.step == step).collect();
     let (message, encoded) = edit::apply(&*script.codec, &script.conversation.said(step)?.message, &edits).ok()?;
     if dice.one_in(3) {

@@ -43,6 +43,16 @@ impl Plan {
         Aims::new(&self.options.aims, conversations, &algorithms, fitted).map(Scope)
     }
 
+    /// Whether messages may be generated to stand beside this one.
+    pub(crate) fn may_generate(&self, Scope(aims): &Scope, said: &Said) -> bool {
+        let name = crate::algorithms::generation::ALGORITHM.name;
+        self.codec.is_some() && aims.allow(&aims.at(said, &Path::default()), name)
+    }
+
+    pub(crate) fn is_destructive(&self) -> bool {
+        self.options.destructive
+    }
+
     /// Parents first. What lies inside a node that is written as given bytes is left out.
     pub(crate) fn openings(&self, Scope(aims): &Scope, said: &Said) -> Vec<Opening> {
         let mut held = Vec::new();
