@@ -2,6 +2,7 @@
 
 use super::cast::Cast;
 use super::play::{Stuck, Study};
+use super::sprint::Sprint;
 use super::{Halt, Played, Purpose, Result, Rig, Turn};
 use crate::campaign::{Client, Command, Places, Style};
 use midfuzz_capturers::file;
@@ -18,6 +19,8 @@ use std::time::{Duration, Instant};
 
 /// After this long a target that has not ended is looked at, and then as often.
 const LOOK: Duration = Duration::from_millis(20);
+/// A crash that came untraced is run this often traced, before it is reported with no stack.
+const TRIES_FOR_A_STACK: usize = 3;
 /// The weakness of a thread that waits for a lock.
 const DEADLOCK: u32 = 833;
 
@@ -111,15 +114,39 @@ impl Rig {
             .filter(|_| ending.shortfall.is_none() && (turn.purpose == Purpose::Case || !bytes.is_empty()))
         {
             let path = name_file(&mut self.target_places, "case", &conversation.name, command);
-            std::fs::write(&path, bytes)?;
-            let stdin = (!command.names_path("file")).then(|| std::fs::File::open(&path)).transpose()?;
-            self.launch_briefly(stdin.map(Into::into), None)?;
-            stuck = self.await_exit(true);
-            ending.answer = if self.brief_exit() == Some(Exit::Code(0)) { Answer::Usual } else { Answer::Other };
+            (stuck, study.exit) = self.read_once(command, &path, &bytes, turn.purpose)?;
+            ending.answer = if study.exit == Some(Exit::Code(0)) { Answer::Usual } else { Answer::Other };
         }
         ending.acknowledged = true;
-        study.exit = self.brief_exit();
         Ok(Played { ending, stuck, unsent: false, heard: false, refused: false, timed_out: false, study })
+    }
+
+    fn read_once(
+        &mut self,
+        command: &Command,
+        path: &Path,
+        bytes: &[u8],
+        purpose: Purpose,
+    ) -> Result<(Option<Stuck>, Option<Exit>)> {
+        std::fs::write(path, bytes)?;
+        self.sent += 1;
+        let crash =
+            match if purpose == Purpose::Case { self.sprint(command, path, bytes)? } else { Sprint::Trace(None) } {
+                Sprint::Exited(code) => return Ok((None, Some(Exit::Code(code)))),
+                Sprint::Trace(crash) => crash,
+            };
+        for _ in 0..if crash.is_some() { TRIES_FOR_A_STACK } else { 1 } {
+            self.gauge.before_case();
+            std::fs::write(path, bytes)?;
+            let stdin = (!command.names_path("file")).then(|| std::fs::File::open(path)).transpose()?;
+            self.launch_briefly(stdin.map(Into::into), None)?;
+            let stuck = self.await_exit(true);
+            self.note_traced(command);
+            if crash.is_none() || stuck.is_some() || self.symptom().is_some() {
+                return Ok((stuck, self.brief_exit()));
+            }
+        }
+        Ok((crash.map(Stuck::Known), None))
     }
 
     /// Runs a producer's commands, and catches what they write to `{file}`, or else to standard output.

@@ -11,6 +11,7 @@ mod paths;
 mod play;
 mod ports;
 mod relays;
+mod sprint;
 mod stand;
 mod tap;
 mod target;
@@ -82,12 +83,15 @@ pub(crate) struct Rig {
     pub(crate) style: Style,
     pub(crate) gauge: Gauge,
     pub(crate) tap: tap::Tap,
+    /// How many messages cases have sent to the target.
+    pub(crate) sent: u64,
     /// The ports at which channels that messages announce are awaited.
     relays: Rc<[u16]>,
     supervisor: Supervisor,
     switchboard: Switchboard,
     hooks: Option<hooks::Hooks>,
     target: Target,
+    sprints: sprint::Sprints,
     patterns: Patterns,
     oracles: oracles::Oracles,
     host: Option<Host>,
@@ -139,11 +143,13 @@ impl Rig {
             style: campaign.style(),
             gauge: Gauge::new(&campaign)?,
             tap: tap::Tap::new(&campaign)?,
+            sent: 0,
             relays: Rc::default(),
             supervisor: Supervisor::new(Options { trace: true, limits, hold_on_fault: hold })?,
             switchboard: Switchboard::default(),
             hooks: None,
             target: Target::default(),
+            sprints: Default::default(),
             patterns,
             oracles: Default::default(),
             host,

@@ -301,6 +301,8 @@ impl Rig {
         let mut any = false;
         while let Some(mut command) = play.exchange.next_command() {
             any = true;
+            let is_message = matches!(command, Command::Write { to, .. } if to == play.turn.script.conversation.target);
+            self.sent += u64::from(is_message && play.turn.purpose == Purpose::Case);
             if let (Command::Write { to, bytes, .. }, Some(meddler)) = (&mut command, &mut play.meddler)
                 && *to == play.turn.script.conversation.target
             {

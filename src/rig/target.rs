@@ -174,6 +174,7 @@ impl Rig {
     pub(super) fn take_log(&mut self) -> Result<Vec<u8>> {
         let mut log = std::mem::take(&mut self.tap.unread);
         log.extend(self.target.tree.map(|tree| self.supervisor.take_output(tree)).unwrap_or_default());
+        log.append(&mut self.sprints.output);
         let campaign = self.campaign.clone();
         if let Some(command) = &campaign.device.log {
             let now = self.run_command(command, campaign.timeouts.start)?.output;

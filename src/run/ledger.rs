@@ -59,7 +59,8 @@ impl Ledger {
     }
 
     /// Gives the findings that are new.
-    pub(super) fn enter(&mut self, Results { outcomes, findings }: Results) -> Vec<Finding> {
+    pub(super) fn enter(&mut self, Results { outcomes, findings, messages }: Results) -> Vec<Finding> {
+        self.info.messages += messages;
         let before = self.findings.len();
         for finding in findings {
             let rank = |it: &Finding| (it.reproduced == 0, it.reproducer.len(), it.symptom.place.is_none());

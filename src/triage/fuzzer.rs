@@ -149,7 +149,9 @@ impl<'a> Fuzzer<'a> {
             if rig.campaign.target.is_some() { rig.retire() } else { _ = self.history.pop_front() }
         }
         self.notice_restart(rig);
+        rig.sent = 0;
         let mut outcome = self.attempt_and_learn(rig, case)?;
+        self.outbox.messages += rig.sent;
         if matches!(&outcome.verdict, Verdict::Inconclusive(reason) if !crate::plugin::is_at_fault(reason)) {
             if rig.campaign.target.is_some() {
                 rig.retire();

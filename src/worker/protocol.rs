@@ -125,6 +125,8 @@ pub(crate) struct Results {
     pub(crate) outcomes: Vec<Judged>,
     /// One for each failing outcome, with no number yet.
     pub(crate) findings: Vec<Finding>,
+    /// How many messages the cases sent to the target.
+    pub(crate) messages: u64,
 }
 
 #[derive(Serialize, Deserialize)]

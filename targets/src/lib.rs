@@ -19,6 +19,7 @@ mod output;
 mod procfs;
 pub mod sandbox;
 mod spawn;
+mod sprint;
 mod stack;
 mod supervisor;
 mod trace;
@@ -26,7 +27,8 @@ mod vitals;
 
 pub use launch::{Exit, Launch, Watch, is_leak_checked};
 pub use listener::{Listener, listener_owner};
-pub use supervisor::{Activity, Limits, Options, StartError, Supervisor, Tree, Usage};
+pub use sprint::{Lap, Sprinter};
+pub use supervisor::{Activity, Habits, Limits, Options, StartError, Supervisor, Tree, Usage};
 pub use vitals::Vitals;
 
 fn switched_on(variable: &str) -> bool {

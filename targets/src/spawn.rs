@@ -24,6 +24,8 @@ pub(crate) struct Spawn<'a> {
     pub(crate) env: BTreeMap<OsString, OsString>,
     pub(crate) cwd: &'a Path,
     pub(crate) stdio: [BorrowedFd<'a>; 3],
+    /// Further descriptors, each with the number that it gets, which must be above those that we have.
+    pub(crate) more: Vec<(BorrowedFd<'a>, RawFd)>,
     pub(crate) tree: u64,
     /// The soft limit on open files.
     pub(crate) descriptors: u64,
@@ -37,15 +39,28 @@ struct Orders {
     env: Vec<*const c_char>,
     cwd: CString,
     stdio: [RawFd; 3],
+    more: Vec<(RawFd, RawFd)>,
     limits: [(Resource, libc::rlimit); 3],
     /// Read and write ends of a pipe that closes once the child is traced.
     gate: Option<[RawFd; 2]>,
     error: AtomicI32,
 }
 
+/// A program that can be started any number of times, for as long as its descriptors are open.
+pub(crate) struct Prepared {
+    orders: Orders,
+    traced: bool,
+    stack: Vec<u128>,
+    /// What the orders point to.
+    _words: [Vec<CString>; 2],
+}
+
 impl Spawn<'_> {
-    /// Returns once the program is running, in a session of its own.
     pub(crate) fn start(&self) -> io::Result<Pid> {
+        self.prepare()?.start()
+    }
+
+    pub(crate) fn prepare(&self) -> io::Result<Prepared> {
         let text = |text: &OsStr| CString::new(text.as_bytes());
         let argv = self.argv.iter().map(|word| text(word.as_ref())).collect::<Result<Vec<_>, _>>()?;
         let env = self.env.iter().map(|(name, value)| CString::new([name.as_bytes(), value.as_bytes()].join(&b'=')));
@@ -55,36 +70,43 @@ impl Spawn<'_> {
             let hard = getrlimit(resource).map_or(soft, |(_, hard)| hard);
             (resource, libc::rlimit { rlim_cur: soft.min(hard), rlim_max: hard })
         };
-        let gate = self.traced.then(|| pipe2(OFlag::O_CLOEXEC)).transpose()?;
         let orders = Orders {
             program: text(self.program.as_ref())?,
             argv: pointers(&argv),
             env: pointers(&env),
             cwd: text(self.cwd.as_ref())?,
             stdio: self.stdio.map(|fd| fd.as_raw_fd()),
+            more: self.more.iter().map(|(fd, number)| (fd.as_raw_fd(), *number)).collect(),
             limits: [
                 limit(Resource::RLIMIT_LOCKS, MARK + self.tree),
                 limit(Resource::RLIMIT_NOFILE, self.descriptors),
                 // Too small for a core file, and the one value that also stops a piped core dump.
                 limit(Resource::RLIMIT_CORE, 1),
             ],
-            gate: gate.as_ref().map(|(read, write)| [read.as_raw_fd(), write.as_raw_fd()]),
+            gate: None,
             error: AtomicI32::new(0),
         };
+        Ok(Prepared { orders, traced: self.traced, stack: Vec::with_capacity(4096), _words: [argv, env] })
+    }
+}
 
-        let mut stack = Vec::<u128>::with_capacity(4096);
-        let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+impl Prepared {
+    /// Returns once the program is running, in a session of its own.
+    pub(crate) fn start(&mut self) -> io::Result<Pid> {
+        let gate = self.traced.then(|| pipe2(OFlag::O_CLOEXEC)).transpose()?;
+        self.orders.gate = gate.as_ref().map(|(read, write)| [read.as_raw_fd(), write.as_raw_fd()]);
+        let (orders, top) = (&self.orders, self.stack.spare_capacity_mut().as_mut_ptr_range().end);
         let flags = libc::CLONE_VM | libc::SIGCHLD | if self.traced { 0 } else { libc::CLONE_VFORK };
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
         // SAFETY: the child runs `become_program` on its own stack and only reads `orders`, but for one atomic. Both
         // outlive its use of them: CLONE_VFORK, or else `follow_to_exec`, waits until it has called exec or ended.
-        let child = unsafe { libc::clone(become_program, top.cast(), flags, ptr::from_ref(&orders).cast_mut().cast()) };
+        let child = unsafe { libc::clone(become_program, top.cast(), flags, ptr::from_ref(orders).cast_mut().cast()) };
         let child = Errno::result(child).map(Pid::from_raw).and_then(|child| match gate {
             Some(gate) => follow_to_exec(child, gate).map(|()| child),
             None => Ok(child),
         });
         mask.thread_set_mask()?;
-        match orders.error.load(Ordering::SeqCst) {
+        match orders.error.swap(0, Ordering::SeqCst) {
             0 => Ok(child?),
             error => {
                 _ = child.map(|child| trace::wait(Some(child), 0));
@@ -137,6 +159,7 @@ extern "C" fn become_program(orders: *mut c_void) -> c_int {
         if ready && libc::chdir(orders.cwd.as_ptr()) == 0 {
             // Descriptors that midfuzz inherited lead out of the sandbox.
             libc::syscall(libc::SYS_close_range, 3, c_int::MAX, libc::CLOSE_RANGE_CLOEXEC);
+            orders.more.iter().for_each(|&(from, to)| _ = libc::dup2(from, to));
             libc::sigprocmask(libc::SIG_SETMASK, SigSet::empty().as_ref(), ptr::null_mut());
             libc::execve(orders.program.as_ptr(), orders.argv.as_ptr(), orders.env.as_ptr());
         }

@@ -39,6 +39,35 @@ fn a_fault_is_found_in_a_reader_of_standard_input() {
     finds_the_overrun(&bench(json!({"samples": ["sample.txt"]})), "read", "replay");
 }
 
+/// Finds the overrun as one finding, with its stack. Gives the ways in which the reader was run.
+fn ways_of_running(target: Value) -> String {
+    let bench = bench(json!({"samples": ["sample.txt"], "writable": ["tally"], "target": target}));
+    bench.write("tally", "");
+    bench.run("").proves("crash", "take_name");
+    bench.leaves_no_process();
+    bench.read("tally").chars().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+#[test]
+fn a_trusted_reader_is_spawned_untraced_and_its_crashes_still_have_their_stack() {
+    assert_eq!(ways_of_running(brief("-DTALLY", "read")), "st");
+}
+
+#[test]
+fn an_afl_build_runs_through_its_fork_server() {
+    let (bench, source) = (Bench::new(json!({})), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/brief.c"));
+    let built = bench.command("afl-clang-fast", "-g -O0 -DTALLY -fstack-protector-all -o reader").arg(source).output();
+    assert!(built.expect("this test needs AFL++").status.success());
+    for arguments in ["read {file}", "read"] {
+        assert_eq!(ways_of_running(format!("{} {arguments}", bench.path("reader").display()).into()), "ft");
+    }
+}
+
+#[test]
+fn a_reader_that_hides_its_crashes_is_always_traced() {
+    assert_eq!(ways_of_running(brief("-DTALLY -DHIDING", "read {file}")), "t");
+}
+
 #[test]
 fn a_producers_file_is_caught_on_its_way_to_the_consumer() {
     finds_the_overrun(

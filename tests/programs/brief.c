@@ -100,8 +100,33 @@ static void ftp_session(FILE *in, int fd) {
     if (passive >= 0) close(passive);
 }
 
+#ifdef TALLY
+/* Adds a letter to the file `tally`: this run is traced, spawned by midfuzz, or forked from a copy of itself. */
+static void tally(void) {
+    char path[64], own[256] = "", parents[256] = "";
+    int tracer = 0;
+    FILE *status = fopen("/proc/self/status", "r"), *out = fopen("tally", "a");
+    while (fgets(line, sizeof line, status)) sscanf(line, "TracerPid: %d", &tracer);
+    sprintf(path, "/proc/%d/exe", getppid());
+    int is_copy = readlink("/proc/self/exe", own, 255) > 0 && readlink(path, parents, 255) > 0 && !strcmp(own, parents);
+    fputc(tracer ? 't' : is_copy ? 'f' : 's', out);
+    fclose(out);
+}
+#endif
+
+#ifdef HIDING
+static void hide(int signal) { _exit(signal * 0); }
+#endif
+
 int main(int argc, char **argv) {
     if (argc < 2) return 2;
+#ifdef TALLY
+    tally();
+#endif
+#ifdef HIDING
+    signal(SIGSEGV, hide);
+    signal(SIGABRT, hide);
+#endif
     signal(SIGPIPE, SIG_IGN);
     if (!strcmp(argv[1], "read")) return take_lines(argc > 2 ? fopen(argv[2], "r") : stdin);
     if (!strcmp(argv[1], "talk")) {

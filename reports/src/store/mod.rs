@@ -65,6 +65,8 @@ pub struct RunInfo {
     /// Warnings, and what the sandbox lost.
     pub notes: Vec<String>,
     pub seconds: f64,
+    /// How many messages or files the cases sent to the target.
+    pub messages: u64,
     /// How the run ended. `None` while it runs, and if it was killed.
     pub ended: Option<String>,
     /// Planned cases that were not run because the run stopped early. They count as not run.

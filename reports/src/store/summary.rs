@@ -25,6 +25,7 @@ pub struct Summary {
     /// Left out on purpose, or not reached.
     pub not_run: u64,
     pub seconds: f64,
+    pub messages: u64,
     pub drive: String,
     pub findings: Vec<FindingSummary>,
     pub planned: u64,
@@ -103,6 +104,7 @@ pub(super) fn summarise(db: &Connection, info: RunInfo, findings: &[Finding]) ->
         inconclusive,
         not_run: total(&not_run_reasons),
         seconds: info.seconds,
+        messages: info.messages,
         drive: info.drive,
         findings: findings.iter().map(|finding| summarise_finding(db, finding)).collect::<Result<_, _>>()?,
         planned: info.planned,

@@ -93,6 +93,7 @@ impl Supervisor {
                 if tree.doomed {
                     _ = kill(owner, Signal::SIGKILL);
                 }
+                tree.habits.forks |= !is_thread;
                 tree.note_fork(thread);
                 tree.limit_processes(&self.options.limits);
                 trace::resume(thread, 0);
@@ -153,6 +154,8 @@ impl Watched {
         let (process, suspect) = (task.process, task.suspect.take());
         if thread == process {
             self.spent += procfs::cpu_time(process);
+            let is_reader = self.watch == Watch::Once && process == self.first;
+            self.habits.handles_faults |= is_reader && procfs::in_signal_set(process, "SigCgt", libc::SIGSEGV);
         }
         let Some(exit) = trace::event_message(thread).map(Exit::from_wait_status).filter(|_| self.is_on_trial()) else {
             return;

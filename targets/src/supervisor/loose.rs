@@ -14,7 +14,20 @@ pub(super) struct Server {
     children: u32,
 }
 
+/// What a traced program has done that could hide a fault from whoever sees only its exit.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Habits {
+    pub forks: bool,
+    /// It had a handler for SIGSEGV as it ended.
+    pub handles_faults: bool,
+}
+
 impl Supervisor {
+    pub fn habits(&self, tree: Tree) -> Habits {
+        self.trees.get(&tree.0).map(|watched| watched.habits).unwrap_or_default()
+    }
+
     /// Says that this process forks a child for each case, and dies of whatever kills one.
     pub fn trust_fork_server(&mut self, tree: Tree, process: i32) {
         if let Some(watched) = self.trees.get_mut(&tree.0).filter(|_| !self.options.hold_on_fault) {

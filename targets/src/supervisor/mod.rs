@@ -13,6 +13,7 @@ mod tree;
 
 pub use activity::Activity;
 pub use limits::{Limits, Usage};
+pub use loose::Habits;
 pub use start::StartError;
 
 use crate::procfs::{self, Reread};

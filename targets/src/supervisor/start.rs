@@ -76,9 +76,14 @@ impl Supervisor {
         })
     }
 
-    fn start(&mut self, launch: &Launch, program: &Path, name: &str) -> io::Result<Tree> {
+    /// The number of a new tree, and its limit on open files.
+    pub(crate) fn next_tree(&mut self) -> (u64, u64) {
         self.started += 1;
-        let number = self.started;
+        (self.started, self.descriptors)
+    }
+
+    fn start(&mut self, launch: &Launch, program: &Path, name: &str) -> io::Result<Tree> {
+        let (number, descriptors) = self.next_tree();
         let (from_tree, to_us) = pipe2(OFlag::O_CLOEXEC)?;
         fcntl(&from_tree, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         self.epoll.add(&from_tree, EpollEvent::new(EpollFlags::EPOLLIN, number))?;
@@ -94,8 +99,9 @@ impl Supervisor {
             env: launch.environment(program, log.as_deref(), self.options.hold_on_fault),
             cwd: &launch.cwd,
             stdio: [stdin, stdout, to_us.as_fd()],
+            more: Vec::new(),
             tree: number,
-            descriptors: self.descriptors,
+            descriptors,
             traced,
         };
         let first = spawn.start()?;

@@ -3,7 +3,7 @@
 use super::activity::Runtime;
 use super::lifecycle::{Event, Lifecycle, State};
 use super::limits::Breach;
-use super::loose::Server;
+use super::loose::{Habits, Server};
 use crate::fault::Death;
 use crate::output::Output;
 use crate::procfs::{self, Reread, Stat};
@@ -40,6 +40,7 @@ pub(super) struct Watched {
     pub(super) search_in_doubt: bool,
     pub(super) runtime: Option<Runtime>,
     pub(super) server: Option<Server>,
+    pub(super) habits: Habits,
     /// The processor time of processes that have ended.
     pub(super) spent: Duration,
 
@@ -117,6 +118,7 @@ impl Watched {
             search_in_doubt: false,
             runtime: None,
             server: None,
+            habits: Habits::default(),
             spent: Duration::ZERO,
             pipe: Some(pipe),
             output: Output::default(),
