@@ -1,5 +1,6 @@
 /* One function that walks type-length-value records, driven by a hook or, with -DFOR_AFL, by AFL++.
- * With -DWITH_PERSISTENT each runs its loop; otherwise each forks just before the function. */
+ * With -DWITH_PERSISTENT each runs its loop; otherwise each forks just before the function.
+ * With -DFOR_FILES it reads the file that it is given. */
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -7,7 +8,6 @@
 #include <unistd.h>
 
 enum { CAPACITY = 256, TURNS = 10000 };
-static const uint8_t SAMPLE[] = "\1\2\0\7\2\5hello\3\4\1\2\3\4";
 static volatile uint32_t sink;
 
 static uint32_t walk(const uint8_t *at, size_t left) {
@@ -24,11 +24,18 @@ static uint32_t walk(const uint8_t *at, size_t left) {
     return sum;
 }
 
-#ifdef FOR_AFL
+#if defined FOR_FILES
+int main(int count, char **words) {
+    uint8_t bytes[CAPACITY];
+    FILE *file = count > 1 ? fopen(words[1], "rb") : NULL;
+    if (!file) return 2;
+    sink = walk(bytes, fread(bytes, 1, sizeof bytes, file));
+    return 0;
+}
+#elif defined FOR_AFL
 __AFL_FUZZ_INIT()
 
-int main(int count, char **words) {
-    if (count > 1 && !strcmp(words[1], "sample")) return fwrite(SAMPLE, sizeof SAMPLE - 1, 1, stdout) != 1;
+int main(void) {
     __AFL_INIT();
     const uint8_t *bytes = __AFL_FUZZ_TESTCASE_BUF;
 #ifdef WITH_PERSISTENT
@@ -42,6 +49,8 @@ int main(int count, char **words) {
 }
 #else
 #include "midfuzz.h"
+
+static const uint8_t SAMPLE[] = "\1\2\0\7\2\5hello\3\4\1\2\3\4";
 
 int main(void) {
 #ifdef WITH_PERSISTENT
