@@ -1,7 +1,7 @@
-//! The attributes `sizes` and `alphabet`. They refuse nothing: test logic tries their edges, and generation keeps to them.
+//! The attributes `sizes`, `alphabet` and `occurs`. Test logic tries their edges, and generation keeps to them.
 
 use super::expr::integer;
-use super::structure::{Origin, Read};
+use super::structure::{Origin, Read, counts};
 use super::xml::Attribute;
 use crate::tag::{Class, Identifier};
 use midfuzz_core::Bytes;
@@ -59,9 +59,8 @@ pub(super) fn add_facets(origin: &Origin, element: &mut Element) -> Read<()> {
             facets.edges.extend(foreign.map(|byte| Blob::repeated([&letter[1..], &[byte]].concat(), size)));
         }
         facets.sizes = sizes;
-    } else {
-        facets.occurs = sizes.first().zip(sizes.last()).map(|((low, _), (_, high))| (*low, *high));
     }
+    facets.occurs = origin.read("occurs", counts)?;
     if facets != Facets::default() {
         element.facets = Some(Arc::new(facets));
     }

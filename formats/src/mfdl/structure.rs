@@ -383,11 +383,6 @@ impl<'x> Loader<'x> {
         let mut element = Element::new(name.clone(), kind);
         element.type_name = (origin.0.len() > 1 || parent.is_none()).then(|| tag.need("name")?.word()).transpose()?;
         element.grammar = tag.in_grammar;
-        if let Some(occurs) = origin.read("occurs", counts)? {
-            let mut facets = midfuzz_core::field::Facets::default();
-            facets.occurs = Some(occurs);
-            element.facets = Some(facets.into());
-        }
         element.condition = origin.read("if", Attribute::expr)?;
         element.when = origin.read("when", Attribute::cases)?.unwrap_or_default();
         (element.destructive, element.eager) = (origin.flag("destructive")?, origin.flag("eager")?);

@@ -64,7 +64,7 @@ const ELEMENTS: &[(&str, &str, &str)] = &[
     ("struct", "tag size prefix until pattern names-message eager", "* set check let rest"),
     (
         "repeat",
-        "tag sizes size prefix until pattern count count-prefix last separator leading trial item occurs",
+        "tag size prefix until pattern count count-prefix last separator leading trial item occurs",
         "* set check let rest",
     ),
     ("optional", "test size prefix", "* set check let rest"),

@@ -45,7 +45,7 @@ fn can_end(draft: &Draft, ending: &HashMap<&str, bool>) -> bool {
     match draft.tag {
         "use" => attribute(draft, "type").and_then(|name| ending.get(name)) != Some(&false),
         "struct" => children.all(|child| can_end(child, ending)),
-        "repeat" if attribute(draft, "sizes").is_some_and(|sizes| !sizes.starts_with('0')) => {
+        "repeat" if attribute(draft, "occurs").is_some_and(|occurs| !occurs.starts_with('0')) => {
             children.all(|item| can_end(item, ending))
         }
         "choice" => children.any(|child| can_end(child, ending)),

@@ -38,6 +38,8 @@ pub(super) fn sized(draft: Draft, sizes: Option<Spans>) -> Draft {
     };
     match both(sizes, Some(vec![(0, LARGEST)])).unwrap_or_default()[..] {
         [] | [(0, LARGEST)] => draft,
+        [(0, _), .., (_, LARGEST)] if draft.tag == "repeat" => draft,
+        [first, .., last] | [first @ last] if draft.tag == "repeat" => draft.with("occurs", spell(&(first.0, last.1))),
         ref spans => draft.with("sizes", spans.iter().map(spell).collect::<Vec<_>>().join(", ")),
     }
 }
