@@ -250,16 +250,20 @@ impl Supervisor {
         self.drain(tree).map(|tree| tree.output.tail()).unwrap_or_default()
     }
 
-    /// Asks the tree to end with SIGTERM, and stops it once it has or at the deadline. Gives its first fault, which
-    /// may be a leak report or a crash on the way out.
+    /// Asks the tree to end with SIGTERM, and stops it once it has or at the deadline, or up to ten times as late
+    /// while it is busy. Gives its first fault, which may be a leak report or a crash on the way out.
     pub fn finish(&mut self, tree: Tree, deadline: Instant) -> Option<Symptom> {
         let mut symptom = self.symptom(tree);
         if symptom.is_none() {
             let watched = self.members(tree)?;
             watched.dismissed = true;
             watched.signal_all(Signal::SIGTERM);
-            while self.members(tree).is_some_and(|tree| !tree.tasks.is_empty()) && Instant::now() < deadline {
-                self.wait(deadline);
+            // A report of leaks takes its time on a loaded machine.
+            let latest = deadline + deadline.saturating_duration_since(Instant::now()) * 9;
+            while self.members(tree).is_some_and(|tree| !tree.tasks.is_empty())
+                && (Instant::now() < deadline || Instant::now() < latest && self.activity(tree) == Activity::Busy)
+            {
+                self.wait(deadline.max(Instant::now() + TICK));
             }
             symptom = self.symptom(tree);
         }
