@@ -6,6 +6,7 @@ mod attach;
 mod blame;
 mod brief;
 mod channels;
+mod charts;
 mod conversations;
 mod coverage;
 mod faults;

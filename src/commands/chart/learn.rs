@@ -13,6 +13,7 @@ use midfuzz_core::insert::parse_whole;
 use midfuzz_core::outcome::{Happened, Outcome, Verdict};
 use midfuzz_core::script::Script;
 use midfuzz_core::text::inert;
+use midfuzz_statecharts::draw::{self, Decoration, Part};
 use midfuzz_statecharts::learn::{self, Effort, Input, Learned, Limit, Mealy, Output, Unlearned, Unsteady};
 use midfuzz_testlogic::Alphabet;
 use serde_json::{Value, json};
@@ -32,6 +33,9 @@ pub(super) struct Args {
     /// The YAML file to write [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Also draw it, with each message and its answer on one arrow
+    #[arg(long, value_name = "FILE.svg")]
+    draw: Option<PathBuf>,
     /// Learn from the conversations alone, and ask the target nothing [default: with no target]
     #[arg(long)]
     passive: bool,
@@ -84,6 +88,14 @@ pub(super) fn run(args: Args) -> Result<ExitCode, Failure> {
     match &args.output {
         None if flags.json => document["chart"] = machine.yaml().into(),
         output => save(&machine.yaml(), output.as_deref())?,
+    }
+    if let Some(file) = &args.draw {
+        let (model, captions) = machine.figure();
+        let decorate = |part| match part {
+            Part::Transition(at) => Decoration { caption: captions[at].clone(), ..Decoration::default() },
+            Part::State(_) => Decoration::default(),
+        };
+        save(&draw::svg(&model, &decorate).map_err(|error| Failure::Usage(error.to_string()))?, Some(file))?;
     }
     if flags.json {
         print_json(&document)?;
