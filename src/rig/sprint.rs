@@ -37,7 +37,7 @@ impl Rig {
         let sprints = &mut self.sprints;
         let is_resting = sprints.rest.0 > 0;
         sprints.rest.0 -= u32::from(is_resting);
-        if sprints.barred || sprints.traced < ON_PROBATION || is_resting || self.leak_check {
+        if sprints.barred || sprints.traced < ON_PROBATION || is_resting || self.leak_check || self.tap.wants_usage {
             return Ok(Sprint::Trace(None));
         }
         if let Some(earlier) = self.target.tree.take() {
