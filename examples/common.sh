@@ -35,3 +35,20 @@ both_drives() {
     clean_run "$CASES" replay "$@"
     clean_run $((CASES / 10)) live "$@" --drive live
 }
+
+# from_command_lines FORMAT FLAG...
+# With no campaign and no format, midfuzz must recognise FORMAT and make a clean run.
+from_command_lines() {
+    local format=$1 log=$scratch/alone.log
+    shift
+    clean_run $((CASES / 15)) replay "$@" 2>"$log" && grep "recognised the built-in format $format\$" "$log" ||
+        { cat "$log" >&2; return 1; }
+}
+
+# nginx_with SERVER: a command that writes nginx's configuration around these directives, and starts it.
+nginx_with() {
+    local paths
+    paths=$(printf '%s_temp_path temp; ' client_body fastcgi proxy scgi uwsgi)
+    printf "sh -c 'echo \"%s\" >{dir}/nginx.conf; exec nginx -e stderr -p {dir} -c nginx.conf'" \
+        "daemon off; master_process off; pid nginx.pid; events {} http { access_log off; $paths server { $1 } }"
+}

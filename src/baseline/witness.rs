@@ -27,7 +27,7 @@ pub(crate) struct Drafted {
     pub(crate) mfdl: String,
     pub(crate) summary: String,
     pub(crate) has_checks: bool,
-    pub(crate) failures: usize,
+    pub(crate) failures: Vec<Vec<u8>>,
     /// For each conversation.
     pub(crate) bindings: Vec<Vec<Binding>>,
 }
@@ -37,7 +37,8 @@ struct Bench<'a> {
     scripts: Vec<Script>,
     timing: Timing,
     pace: Option<Pace>,
-    deadline: Instant,
+    /// When the first question came.
+    start: Option<Instant>,
 }
 
 /// `setup` has the raw format. The inner error says why no draft serves.
@@ -49,7 +50,7 @@ pub(crate) fn infer(rig: &mut Rig, setup: &Setup) -> Result<std::result::Result<
     rig.patience = usual.min(PATIENCE.max(timing.reply * super::MARGIN));
     // A target that midfuzz did not start is sent nothing that a run does not account for.
     let is_ours = setup.campaign.target.is_some();
-    let mut bench = Bench { rig, scripts: setup.scripts(), timing, pace: None, deadline: Instant::now() + ASKING_TIME };
+    let mut bench = Bench { rig, scripts: setup.scripts(), timing, pace: None, start: None };
     let inferred = infer::infer(&runs, is_ours.then_some(&mut bench as &mut dyn Witness));
     rig.patience = usual;
     if is_ours {
@@ -153,6 +154,8 @@ impl Witness for Bench<'_> {
 
     /// What stops the rig here stops the baseline too, which explains it.
     fn play(&mut self, question: Question, meddler: &mut dyn Meddler) -> Option<Fate> {
-        (Instant::now() < self.deadline).then(|| self.ask(question, meddler).ok()).flatten()
+        (self.start.get_or_insert_with(Instant::now).elapsed() < ASKING_TIME)
+            .then(|| self.ask(question, meddler).ok())
+            .flatten()
     }
 }

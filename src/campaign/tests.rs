@@ -28,7 +28,7 @@ time: 1m 30s
 seed: 0xff
 jobs: 2
 out: runs/a
-bindings: [{from: WELCOME, pattern: 'id=(\w+)', to: GET.token}]
+bindings: [{from: WELCOME, pattern: 'id=(\w+)', recode: [from-hex, u16], to: GET.token}]
 tests: [{state: open, field: "words.word[1]", algorithms: [buffers]}]
 dictionary: [on, '\x00\xff', on]
 fail_on: {replies: ['root:x'], logs: 'panic'}
@@ -93,7 +93,7 @@ fn every_key_is_read_and_scalars_keep_their_spelling() {
         "format": format!("{folder}/formats/own.xml#Packet"), "statechart": "none",
         "writable": [format!("{folder}/coverage")], "out": format!("{folder}/runs/a"),
         "drive": "replay", "cases": 10000, "time": seconds(90.), "seed": 255, "jobs": 2, "rate": 0.5,
-        "bindings": [{"from": "WELCOME", "pattern": r"id=(\w+)", "to": ["GET.token"]}],
+        "bindings": [{"from": "WELCOME", "pattern": r"id=(\w+)", "recode": ["from-hex", "u16"], "to": ["GET.token"]}],
         "tests": [{"state": "open", "message": null, "field": "words.word[1]", "algorithms": ["buffers"]}],
         "dictionary": ["on", r"\x00\xff"], "fail_on": {"replies": ["root:x"], "logs": ["panic"]},
         "destructive": true, "pack": 4, "skip_known_faults": false, "leaks": false,

@@ -9,6 +9,7 @@ use crate::failure::Failure;
 use crate::setup::Setup;
 use crate::worker::{Crew, Reply, Request, out_of_turn};
 use midfuzz_core::recording::Recording;
+use midfuzz_core::text::quote;
 use midfuzz_formats::Format;
 use midfuzz_formats::infer::{self, Recognised};
 
@@ -52,10 +53,15 @@ fn find(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Failure> {
             drafted
         }
     };
-    match (recognised, drafted) {
+    let failures = drafted.as_ref().ok().and_then(|it| {
+        let (first, more) = it.failures.split_first()?;
+        let more = if more.is_empty() { String::new() } else { format!(", and on {} more", more.len()) };
+        Some(format!("while guesses were tested, the target crashed or hung on {}{more}", quote(first, 400)))
+    });
+    let note = match (recognised, drafted) {
         (Some(Recognised { name, format, .. }), drafted) if !drafted.as_ref().is_ok_and(|it| it.has_checks) => {
             setup.use_format(format, Some(name))?;
-            Ok(vec![format!("no format is given; recognised the built-in format {name}")])
+            format!("no format is given; recognised the built-in format {name}")
         }
         (_, Ok(drafted)) => {
             let format = Format::from_mfdl(infer::FILE_NAME, &drafted.mfdl);
@@ -63,10 +69,9 @@ fn find(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Failure> {
             let found = setup.recordings.iter().map(|recording| recording.name.clone()).zip(drafted.bindings);
             let is_kept = |(name, _): &(String, _)| crate::rig::client_of(&setup.campaign, name).is_some();
             setup.found = found.filter(is_kept).collect();
-            let failures = (drafted.failures > 0)
-                .then(|| format!("the target failed {} times while guesses were tested on it", drafted.failures));
-            Ok([format!("inferred a format: {}", drafted.summary)].into_iter().chain(failures).collect())
+            format!("inferred a format: {}", drafted.summary)
         }
-        (_, Err(why)) => Ok(vec![format!("no format could be inferred, so messages are mutated as raw bytes: {why}")]),
-    }
+        (_, Err(why)) => format!("no format could be inferred, so messages are mutated as raw bytes: {why}"),
+    };
+    Ok([note].into_iter().chain(failures).collect())
 }

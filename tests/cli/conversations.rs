@@ -29,10 +29,21 @@ pub(crate) fn behind_a_token() -> Bench {
     bench
 }
 
+fn behind_a_challenge() -> Bench {
+    Bench::aimed(daemon("awkward", &[]), client(&["LOGIN root", "LIST $ 20"]), "number")
+}
+
 #[test]
-fn a_fault_behind_a_random_token_is_found_by_going_live_and_auto_says_why() {
-    let bench = behind_a_token();
-    let ran = bench.amend(json!({"bindings": null})).run("").says(&["live drive", "ERR", "binding"]);
+fn a_random_token_is_bound_with_no_declaration() {
+    let ran = behind_a_token().amend(json!({"bindings": null})).run("").says(&["found a binding", "in LIST"]);
+    ran.proves("crash", "SIGFPE in list");
+    assert_eq!(ran.json()["drive"], "replay");
+}
+
+#[test]
+fn a_fault_behind_a_challenge_is_found_by_going_live_and_auto_says_why() {
+    let bench = behind_a_challenge();
+    let ran = bench.run("").says(&["live drive", "ERR", "the client computes LIST"]);
     ran.proves("crash", "SIGFPE in list");
     assert_eq!(ran.json()["drive"], "live");
     bench.replays("F1");
@@ -52,9 +63,8 @@ fn a_fault_behind_a_random_token_is_found_in_replay_with_a_binding() {
 }
 
 #[test]
-fn replay_of_a_token_with_no_binding_is_refused_with_what_to_try() {
-    let bench = behind_a_token();
-    bench.amend(json!({"bindings": null})).run("--drive replay").exits(3).says(&["ERR denied", "--drive live"]);
+fn replay_of_a_computed_token_is_refused_with_what_to_try() {
+    behind_a_challenge().run("--drive replay").exits(3).says(&["ERR denied", "--drive live"]);
 }
 
 /// Each case's change, whether it failed, and the answer to it.

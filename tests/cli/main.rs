@@ -13,6 +13,7 @@ mod faults;
 mod findings;
 mod generation;
 mod hooks;
+mod inference;
 mod instrument;
 mod isolation;
 mod learning;

@@ -4,16 +4,18 @@ use crate::support::{Bench, Ran, wait_until, words};
 use midfuzz_core::outcome::{Happened, Verdict};
 use serde_json::{Value, json};
 use std::fs::File;
-use std::process::{Child, Command};
+use std::process::Child;
 use std::sync::LazyLock;
 
 mod tls;
 
-/// The interpreter itself, since `python3` may be a slow wrapper.
 static CARRIED: LazyLock<String> = LazyLock::new(|| {
-    let ask = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
-    let python = String::from_utf8(ask.expect("the tests need python3").stdout).unwrap();
-    shlex::try_join([python.trim(), "-IS", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/carried.py")]).unwrap()
+    shlex::try_join([
+        crate::support::PYTHON.as_str(),
+        "-IS",
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/carried.py"),
+    ])
+    .unwrap()
 });
 
 fn carried(words: &str) -> String {

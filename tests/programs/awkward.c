@@ -72,12 +72,13 @@ static void fail_sometimes(struct peer *peer, char *argument) {
     reply(peer, "OK");
 }
 
-/* LOGIN name: hands out a random token. */
+/* LOGIN name: hands out a random token. The name `root` gets a challenge, and must work the token out. */
 static void log_in(struct peer *peer, char *argument) {
     unsigned long long random;
     if (!*argument || getrandom(&random, sizeof random, 0) < 0) return refuse(peer, "denied");
-    snprintf(peer->token, sizeof peer->token, "t%016llx", random);
-    reply(peer, "WELCOME %s", peer->token);
+    snprintf(peer->token, sizeof peer->token, "t%016llx", random * 31 + 7);
+    if (strcmp(argument, "root")) reply(peer, "WELCOME %s", peer->token);
+    else reply(peer, "CHALLENGE %016llx", random);
 }
 
 /* LIST token per-page: divides by zero, for those who have logged in. */

@@ -1,6 +1,7 @@
 /* The client of the test daemons: `client PORT [OPTION...] LINE...`. It exits 1 on an ERR or a missing reply.
  *
- * In a line, `$` stands for the token of the last `WELCOME token`. The line `@FILE` sends that file as it is.
+ * In a line, `$` stands for the token of the last `WELCOME token`, or for the answer to a `CHALLENGE`.
+ * The line `@FILE` sends that file as it is.
  *
  *   udp, ipv6   the transport
  *   banner      waits for the daemon to speak first
@@ -58,6 +59,8 @@ static void await_reply(int socket) {
     } while (!has("udp") && line[size - 1] != '\n' && size < sizeof line - 1);
     if (!strncmp(line, "ERR", 3) && !has("tolerant")) give_up(line);
     sscanf(line, "WELCOME %63s", token);
+    unsigned long long challenge;
+    if (sscanf(line, "CHALLENGE %llx", &challenge) == 1) sprintf(token, "t%016llx", challenge * 31 + 7);
 }
 
 int main(int argc, char **argv) {

@@ -4,10 +4,11 @@
 use super::answer::{Answer, Taken};
 use super::frame::Frame;
 use super::number::Span;
-use super::sketch::{Sketch, Sum, Sure};
+use super::sketch::{Inner, Sketch, Sum, Sure};
 use super::survey::{self, Survey};
 use super::witness::Inquiry;
-use super::{grow, sums};
+use super::{grow, lengths, sums};
+use crate::codec::transform;
 use std::collections::HashMap;
 
 /// How many of a voice's possible checksums are tested, and on how many messages each.
@@ -21,6 +22,8 @@ pub(super) struct Tester<'a, 'w> {
     pub(super) inquiry: &'a mut Inquiry<'w>,
     /// By sample, answers to messages that no target should take.
     refusals: HashMap<usize, Vec<Answer>>,
+    /// With one, the guesses under test are about the decoded content of that inner part of the message.
+    pub(super) focus: Option<usize>,
 }
 
 /// With one byte changed, to another of its kind if it is a letter or digit.
@@ -40,7 +43,7 @@ fn changed(sketch: &Sketch, at: usize, variant: usize) -> Sketch {
 
 impl<'a, 'w> Tester<'a, 'w> {
     pub(super) fn run(survey: &'a mut Survey, inquiry: &'a mut Inquiry<'w>) {
-        let mut tester = Tester { survey, inquiry, refusals: HashMap::new() };
+        let mut tester = Tester { survey, inquiry, refusals: HashMap::new(), focus: None };
         let sent = |survey: &Survey| {
             let shapes = survey.shapes.iter().enumerate().map(|(shape, (at, _))| (shape, *at));
             shapes.filter(|(_, at)| survey.traffic.samples[*at].write.is_some()).collect::<Vec<_>>()
@@ -58,22 +61,51 @@ impl<'a, 'w> Tester<'a, 'w> {
         }
         for (shape, at) in sent(tester.survey) {
             tester.checksums_of_parts(shape, at);
-            grow::test(&mut tester, shape, at);
+            let candidates = std::mem::take(&mut tester.survey.shapes[shape].1);
+            grow::test(&mut tester, at, candidates);
+            for nth in 0..tester.sketch(at).inner.len() {
+                if let (_, Inner::Coded(_, content)) = &tester.sketch(at).inner[nth] {
+                    let mut candidates = lengths::candidates(content, &[]);
+                    survey::fit_inner(&mut candidates, content);
+                    tester.focus = Some(nth);
+                    grow::test(&mut tester, at, candidates);
+                    tester.focus = None;
+                }
+            }
         }
     }
 
     pub(super) fn sketch(&self, at: usize) -> &Sketch {
-        &self.survey.traffic.samples[at].sketch
+        let whole = &self.survey.traffic.samples[at].sketch;
+        match self.focus.map(|nth| &whole.inner[nth].1) {
+            Some(Inner::Coded(_, content)) => content,
+            _ => whole,
+        }
+    }
+
+    pub(super) fn sketch_mut(&mut self, at: usize) -> &mut Sketch {
+        let whole = &mut self.survey.traffic.samples[at].sketch;
+        let Some(nth) = self.focus else { return whole };
+        let Inner::Coded(_, content) = &mut whole.inner[nth].1 else { unreachable!("only a coding has the focus") };
+        content
     }
 
     fn ask(&mut self, at: usize, probe: &Sketch) -> Option<Answer> {
-        self.inquiry.ask(&self.survey.traffic, at, probe)
+        let whole = &self.survey.traffic.samples[at].sketch;
+        let Some((span, Inner::Coded(coding, _))) = self.focus.map(|nth| &whole.inner[nth]) else {
+            return self.inquiry.ask(&self.survey.traffic, at, probe);
+        };
+        let (mut whole, mut content) = (whole.clone(), probe.clone());
+        content.repair();
+        whole.replace(span.clone(), &transform::encode(*coding, b"", &content.bytes));
+        self.inquiry.ask(&self.survey.traffic, at, &whole)
     }
 
     /// How the target takes `probe` in the place of a sample.
     pub(super) fn taken(&mut self, at: usize, probe: &Sketch) -> Option<Taken> {
         if !self.refusals.contains_key(&at) {
-            let refusals = self.spoiled(at).iter().filter_map(|probe| self.ask(at, probe)).collect();
+            let (spoiled, traffic) = (self.spoiled(at), &self.survey.traffic);
+            let refusals = spoiled.iter().filter_map(|probe| self.inquiry.ask(traffic, at, probe)).collect();
             self.refusals.insert(at, refusals);
         }
         let answer = self.ask(at, probe)?;
@@ -82,7 +114,7 @@ impl<'a, 'w> Tester<'a, 'w> {
 
     /// The message with a wrong checksum, a wrong token, an unknown type, and a wrong start.
     fn spoiled(&self, at: usize) -> Vec<Sketch> {
-        let sketch = self.sketch(at);
+        let sketch = &self.survey.traffic.samples[at].sketch;
         let mut all = Vec::new();
         for place in sketch.sums.iter().map(|sum| sum.at.end).chain(sketch.tokens.iter().map(|it| it.at.end)).take(3) {
             let mut probe = changed(sketch, place - 1, 0);

@@ -248,12 +248,7 @@ impl<'a> Builder<'a> {
 
     fn covered(&mut self, length: &'a Length) -> Vec<Part> {
         let (span, field) = (length.covers.clone(), self.fields[&length.at.start].clone());
-        let scaled = if length.unit > 1 { format!("{field} * {}", length.unit) } else { field.clone() };
-        let size = match length.bias {
-            0 => scaled,
-            bias @ 1.. => format!("{scaled} - {bias}"),
-            bias => format!("{scaled} + {}", -bias),
-        };
+        let size = size_from(&field, length.unit, length.bias);
         let is_plain = !self.known.iter().any(|(other, _)| overlaps(other, &span) && holds(&span, other));
         let is_cut = self
             .sketch
@@ -377,6 +372,16 @@ impl<'a> Builder<'a> {
             drafts.extend(part.check.iter().map(|test| Draft::new("check").with("test", test)));
         }
         drafts
+    }
+}
+
+/// The expression for what a length covers.
+pub(super) fn size_from(field: &str, unit: usize, bias: isize) -> String {
+    let scaled = if unit > 1 { format!("{field} * {unit}") } else { field.to_owned() };
+    match bias {
+        0 => scaled,
+        1.. => format!("{scaled} - {bias}"),
+        _ => format!("{scaled} + {}", -bias),
     }
 }
 

@@ -86,8 +86,7 @@ fn with(lengths: &[Length], length: &Length) -> Vec<Length> {
     all
 }
 
-pub(super) fn test(tester: &mut Tester, shape: usize, at: usize) {
-    let mut candidates = std::mem::take(&mut tester.survey.shapes[shape].1);
+pub(super) fn test(tester: &mut Tester, at: usize, mut candidates: Vec<Length>) {
     let chosen = tester.sketch(at).lengths.clone();
     // Inner ones first: growing one of those tests all around it.
     let mut order: Vec<usize> = (0..candidates.len()).collect();
@@ -102,7 +101,7 @@ pub(super) fn test(tester: &mut Tester, shape: usize, at: usize) {
         if is_open(&candidates[nth]) && tested < TESTED && !tester.inquiry.is_spent {
             tested += 1;
             weigh(tester, at, &mut candidates, nth);
-            settle(&mut tester.survey.traffic.samples[at].sketch, &candidates);
+            settle(tester.sketch_mut(at), &candidates);
         }
     }
     for length in tester.sketch(at).lengths.clone().into_iter().take(TESTED / 2) {
@@ -169,30 +168,34 @@ fn weigh(tester: &mut Tester, at: usize, candidates: &mut [Length], nth: usize) 
     }
     if tester.taken(at, &growth.apply(&sketch, &without(&base, &length)))?.is_accepted() {
         adjust(&length, if is_text(&length) { -4 } else { -CONFIRMED / 2 });
+    } else if !is_text(&length) && length.measure != Measure::Frame {
+        // The value may have one legal size, but more often the field is something else.
+        adjust(&length, -3);
     }
     Some(())
 }
 
 /// Takes another reading of a length. That of a frame holds for every message in which it lies at the same place.
 fn adopt(tester: &mut Tester, at: usize, old: &Length, new: &Length) {
-    let traffic = &mut tester.survey.traffic;
-    let frame = traffic.voices[traffic.samples[at].voice].frame.clone();
-    let is_frame = old.measure == Measure::Frame;
     let reread = |length: &mut Length, bytes: &[u8]| {
         let reads_alike = number::read(new.wire, bytes, new.at.start) == Some((length.value(), new.at.clone()));
         if length.at == old.at && length.wire == old.wire && reads_alike && new.at.end <= length.covers.end {
             *length = length.reread(new.wire, new.at.clone());
         }
     };
+    if old.measure != Measure::Frame {
+        let Sketch { lengths, bytes, .. } = tester.sketch_mut(at);
+        return lengths.iter_mut().for_each(|length| reread(length, bytes));
+    }
+    let traffic = &mut tester.survey.traffic;
+    let frame = traffic.voices[traffic.samples[at].voice].frame.clone();
     for (nth, sample) in traffic.samples.iter_mut().enumerate() {
         let (sketch, candidates) = (&mut sample.sketch, tester.survey.shapes.iter_mut().filter(|(of, _)| *of == nth));
-        let is_alike = |it: &&mut Length| {
-            nth == at || (is_frame && it.measure == Measure::Frame && traffic.voices[sample.voice].frame == frame)
-        };
+        let is_alike = |it: &&mut Length| it.measure == Measure::Frame && traffic.voices[sample.voice].frame == frame;
         let all = sketch.lengths.iter_mut().chain(candidates.flat_map(|(_, candidates)| candidates));
         all.filter(is_alike).for_each(|length| reread(length, &sketch.bytes));
     }
-    for voice in traffic.voices.iter_mut().filter(|it| is_frame && it.frame == frame) {
+    for voice in traffic.voices.iter_mut().filter(|it| it.frame == frame) {
         if let Frame::Length(rule) = &mut voice.frame {
             (rule.at, rule.wire, rule.extra) =
                 (new.at.start, new.wire, rule.extra + old.at.end as isize - new.at.end as isize);
@@ -269,7 +272,7 @@ fn grow_far(tester: &mut Tester, at: usize, like: &Length, size: usize) -> Optio
             break;
         }
     }
-    let sketch = &mut tester.survey.traffic.samples[at].sketch;
+    let sketch = tester.sketch_mut(at);
     sketch.lists = super::lists::find(sketch);
     Some(())
 }
@@ -287,7 +290,7 @@ fn counts(tester: &mut Tester, at: usize) -> Option<()> {
         let grown = growth.apply(&sketch, &sketch.lengths);
         let (stale, empty) = (tester.taken(at, &grown)?, tester.taken(at, &raised(sketch.clone()))?);
         let right = tester.taken(at, &raised(grown))?;
-        let list = &mut tester.survey.traffic.samples[at].sketch.lists[nth];
+        let list = &mut tester.sketch_mut(at).lists[nth];
         if right.is_accepted() && stale.min(empty) < right {
             list.sure = Sure::Confirmed;
         } else if stale.is_accepted() && right == Taken::Refused {

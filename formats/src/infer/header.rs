@@ -60,7 +60,14 @@ pub(super) fn mark(traffic: &mut Traffic, voice: usize) {
                 sketch.lengths.iter().find(|it| it.at.start == span.start && is_text).map_or(span.start, |it| it.at.end)
                     ..span.end
             };
-            span.map(after).filter(|span| !span.is_empty() && span.end <= end && sketch.is_plain(span))
+            let is_letters =
+                |from: usize| sketch.bytes.get(from..from + 4).is_some_and(|it| it.iter().all(|&it| is_printable(it)));
+            // In binary, a type may be a letter, but not one of a string that starts after the magic.
+            let is_worded = !is_text
+                && (nth.saturating_sub(3)..=nth).any(|from| {
+                    from > 0 && is_letters(from) && !sketch.bytes[..from].iter().all(|&it| is_printable(it))
+                });
+            span.map(after).filter(|span| !span.is_empty() && span.end <= end && sketch.is_plain(span) && !is_worded)
         };
         let spans: Vec<_> = samples.iter().map(span).collect();
         let values = spans.iter().zip(&samples).map(|(span, it)| Some(&it.sketch.bytes[span.clone()?])).collect();
@@ -69,8 +76,8 @@ pub(super) fn mark(traffic: &mut Traffic, voice: usize) {
     let columns: Vec<Column> = (0..if is_text { WORDS } else { BYTES }).map(column).collect();
     let is_varied = samples.iter().any(|it| it.sketch.bytes != samples[0].sketch.bytes);
     let usable = || columns.iter().filter(|it| 4 * it.values.iter().flatten().count() >= 3 * samples.len());
-    let kinds: Vec<&Column> =
-        usable().filter(|it| it.distinct() > 1 && it.distinct() <= 12.max(samples.len() / 4)).collect();
+    let kinds = usable().filter(|it| it.distinct() > 1 && it.distinct() <= 12.max(samples.len() / 4));
+    let kinds: Vec<&Column> = kinds.filter(|it| !it.is_data(&samples, is_text)).collect();
     let counter = usable().rfind(|it| it.counts(&samples, is_text));
     let is_name = |it: &&Column| it.values.iter().flatten().all(|word| word[0].is_ascii_alphabetic() && word.len() > 1);
     let other = |it: &&Column| counter.is_none_or(|counter| !std::ptr::eq(*it, counter));
@@ -90,10 +97,12 @@ pub(super) fn mark(traffic: &mut Traffic, voice: usize) {
                 .or(first)
         }
         // Types are often numbered in the order of their use.
-        false => kinds
-            .iter()
-            .copied()
-            .find(|it| other(it) || it.is_first_of(&kinds) && kinds.get(1).is_none_or(|next| !it.is_next_to(next))),
+        false => kinds.iter().copied().find(|it| {
+            other(it)
+                || samples[0].write.is_some()
+                    && it.is_first_of(&kinds)
+                    && kinds.get(1).is_none_or(|next| !it.is_next_to(next))
+        }),
     };
     let counter = counter.filter(|it| kind.is_none_or(|kind| !std::ptr::eq(*it, kind)));
     let is_constant =
@@ -118,6 +127,20 @@ pub(super) fn mark(traffic: &mut Traffic, voice: usize) {
 impl Column<'_> {
     fn distinct(&self) -> usize {
         self.values.iter().flatten().collect::<HashSet<_>>().len()
+    }
+
+    /// Whether it follows the size of the message, or in text is a word that never recurs among others that always do.
+    fn is_data(&self, samples: &[&Sample], is_text: bool) -> bool {
+        let beside = |(sample, span): (&&Sample, &Option<Span>)| {
+            let (sketch, span) = (&sample.sketch, span.clone()?);
+            Some(match is_text {
+                true => words(&sketch.bytes).len() * usize::from(sketch.bytes[span].iter().any(u8::is_ascii_lowercase)),
+                false => sketch.bytes.len().wrapping_sub(sketch.bytes[span.start].into()),
+            })
+        };
+        let all: HashSet<usize> = samples.iter().zip(&self.spans).filter_map(beside).collect();
+        let least = if is_text { samples.len().max(5) } else { 3 };
+        all.len() == 1 && !all.contains(&0) && self.distinct() >= least
     }
 
     fn is_first_of(&self, all: &[&Column]) -> bool {

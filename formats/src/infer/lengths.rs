@@ -3,6 +3,7 @@
 use super::number::{self, BYTE, Span, crosses, holds, is_little, is_printable, overlaps, runs, words};
 use super::sketch::{Length, Measure, Sketch, Sure};
 use midfuzz_core::format::Wire;
+use std::collections::{HashMap, HashSet};
 
 /// The weight at which a length is kept with no word from the target.
 pub(super) const KEPT: i32 = 2;
@@ -47,10 +48,12 @@ pub(super) fn candidates(sketch: &Sketch, siblings: &[&[u8]]) -> Vec<Length> {
         search.nest();
         search.tile();
     }
+    search.widen();
+    search.contradict();
     let mut found = search.found;
     found.retain(|length| length.weight >= POSSIBLE);
     found.sort_by_key(|length| (-length.weight, std::cmp::Reverse(length.at.len())));
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     found.retain(|it| seen.insert((it.at.clone(), it.covers.clone(), it.unit)));
     found.truncate(MOST);
     found.iter_mut().for_each(|it| it.sure = if it.weight >= LIKELY { Sure::Likely } else { Sure::Guessed });
@@ -86,7 +89,10 @@ impl Search<'_> {
     /// How much a stretch looks like one value, or `None` if it cannot be one.
     fn fit(&self, covers: &Span) -> Option<i32> {
         let sketch = self.sketch;
+        // Few lengths come before a message's type, and those cover much more than it.
+        let is_kind = sketch.kind.as_ref().is_some_and(|kind| holds(covers, kind) && covers.end < self.end);
         if covers.end > self.end
+            || (is_kind && covers.len() <= 4)
             || sketch.taken().any(|taken| crosses(taken, covers) || (holds(taken, covers) && taken != covers))
         {
             return None;
@@ -107,7 +113,13 @@ impl Search<'_> {
         let sketch = self.sketch;
         let is_known =
             sketch.taken().chain(&sketch.counter).any(|taken| overlaps(taken, at)) || at.start < sketch.magic;
-        if is_known || sketch.varies(at) || at.end > self.end {
+        // Where text is parted by its own punctuation, a quote or a space in it is not a length.
+        let is_prose = |text: &Span| {
+            let marks = sketch.bytes[text.clone()].iter().filter(|byte| b" \"=:,<>{}".contains(byte)).count();
+            text.len() > 12 && marks > 3 && text.start < at.start && at.start < text.end
+        };
+        let is_worded = self.texts.iter().any(|text| overlaps(text, at) && is_prose(text));
+        if is_known || is_worded || sketch.varies(at) || at.end > self.end {
             return None;
         }
         let in_text =
@@ -301,6 +313,44 @@ impl Search<'_> {
                 _ => 0,
             });
             length.weight += bonus.max().unwrap_or(0);
+        }
+    }
+
+    /// Zeros between a length and what it covers are its high bytes. So is one before it, unless that ends a string.
+    fn widen(&mut self) {
+        let key = |it: &Length| {
+            let low = if is_little(it.wire) == Some(true) { it.at.start } else { it.at.end - 1 };
+            (low, it.covers.clone(), it.unit)
+        };
+        let mut readings: HashMap<_, Vec<(Span, i32)>> = HashMap::new();
+        self.found.iter().for_each(|it| readings.entry(key(it)).or_default().push((it.at.clone(), it.weight)));
+        let sized: HashSet<usize> = self.found.iter().filter(|it| it.weight > KEPT).map(|it| it.covers.end).collect();
+        let ends_text = |at: usize| !sized.contains(&at) && self.texts.iter().any(|text| text.end == at);
+        let is_wide = |it: &&mut Length| {
+            let is_usual = is_little(it.wire).is_some_and(|little| self.sketch.little != Some(!little));
+            is_usual && [2, 4].contains(&it.at.len()) && it.at.end == it.covers.start
+        };
+        for wide in self.found.iter_mut().filter(is_wide) {
+            for (at, weight) in &readings[&key(wide)] {
+                if at.end < wide.at.end {
+                    wide.weight = wide.weight.max(weight + 1);
+                } else if at.len() == 1 && wide.at.len() == 2 && !ends_text(wide.at.start) {
+                    wide.weight = wide.weight.max(*weight);
+                }
+            }
+        }
+    }
+
+    /// A field that stays as it is while a length in what it would cover changes is no length.
+    fn contradict(&mut self) {
+        let is_following = |it: &&Length| it.weight >= LIKELY && self.vote(it) >= 6;
+        let following: Vec<Span> = self.found.iter().filter(is_following).map(|it| it.at.clone()).collect();
+        let bytes = &self.sketch.bytes;
+        let stays = |at: &Span| self.siblings.iter().all(|other| other.get(at.clone()) == bytes.get(at.clone()));
+        for length in self.found.iter_mut().filter(|it| stays(&it.at)) {
+            if following.iter().any(|at| holds(&length.covers, at)) {
+                length.weight = length.weight.min(0);
+            }
         }
     }
 

@@ -47,8 +47,8 @@ pub struct Inferred {
     pub summary: String,
     /// Whether a message to the target has a checksum, or is text with a length that the target confirmed.
     pub has_checks: bool,
-    /// How many changed messages made the target crash or hang.
-    pub failures: usize,
+    /// The changed messages that made the target crash or hang.
+    pub failures: Vec<Vec<u8>>,
 }
 
 /// Why no draft serves.
@@ -79,7 +79,12 @@ pub fn infer(recordings: &[Vec<Recording>], witness: Option<&mut dyn Witness>) -
         !it.sums.is_empty() || (it.is_text && it.lengths.iter().any(|it| it.sure == Sure::Confirmed))
     };
     let has_checks = survey.traffic.samples.iter().any(|it| it.write.is_some() && is_checked(&it.sketch));
-    Ok(Inferred { format, summary: summary(&survey, asked), has_checks, failures: inquiry.map_or(0, |it| it.failures) })
+    Ok(Inferred {
+        format,
+        summary: summary(&survey, asked),
+        has_checks,
+        failures: inquiry.map(|it| it.failures).unwrap_or_default(),
+    })
 }
 
 /// Each message must parse, and encode to the same bytes with its derived fields computed anew.

@@ -1,11 +1,13 @@
 //! Telling whether traffic is in a built-in format. Parsing is not enough, since a lenient format takes much that is
 //! not its own: the format must also explain enough of what it parsed.
 
-use crate::{Format, builtins};
+use crate::{Builtin, Format, builtins};
+use midfuzz_core::codec::Framing;
 use midfuzz_core::conversation::{Conversation, Said};
 use midfuzz_core::field::{IntForm, Role, Shape};
-use midfuzz_core::recording::Recording;
+use midfuzz_core::recording::{Recording, Traffic};
 use midfuzz_core::tree::{Node, Value};
+use std::sync::LazyLock;
 
 /// These take anything.
 const FEATURELESS: [&str; 2] = ["raw", "lines"];
@@ -13,8 +15,15 @@ const FEATURELESS: [&str; 2] = ["raw", "lines"];
 const NOTATIONS: [&str; 5] = ["json", "xml", "ber", "protobuf", "wsframe"];
 /// The evidence, in about bits, that the messages must give on average.
 const ENOUGH: i64 = 12;
+/// With one message that gives so much, such as a log-in that names its protocol, the others need give only some.
+const TELLING: i64 = 30;
 /// So many recordings must fit a format before it is tried on the rest.
 const FIRST: usize = 3;
+
+static CANDIDATES: LazyLock<Vec<(&Builtin, Format)>> = LazyLock::new(|| {
+    let load = |it: &Builtin| Format::from_mfdl(&crate::builtin::file_name(it.name), it.source).ok();
+    builtins().iter().filter(|it| !FEATURELESS.contains(&it.name)).filter_map(|it| Some((it, load(it)?))).collect()
+});
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -78,29 +87,21 @@ fn weigh(said: &Said, source: &str) -> i64 {
         }
 }
 
+/// A datagram is one message, so a format that finds several in one does not fit.
+fn splits_datagram(recording: &Recording, conversation: &Conversation) -> bool {
+    let is_joined = |(one, next): (&Said, &Said)| one.bytes.as_ptr_range().end == next.bytes.as_ptr();
+    recording.events.iter().any(|it| matches!(it.what, Traffic::Open { framing: Framing::Datagram, .. }))
+        && conversation.steps.windows(2).any(|pair| pair[0].said().zip(pair[1].said()).is_some_and(is_joined))
+}
+
 /// The built-in format that parses all of the recordings and explains them best, if one explains enough.
 pub fn recognise(recordings: &[&Recording]) -> Option<Recognised> {
-    let fit = |builtin: &'static crate::Builtin| {
-        let format = Format::from_mfdl(&crate::builtin::file_name(builtin.name), builtin.source).ok()?;
-        let (mut sides, mut fitting) = ([(0, 0); 2], 0);
+    let fit = |(builtin, format): &(&'static Builtin, Format)| {
+        let (mut sides, mut fitting, mut least, mut most) = ([(0, 0); 2], 0, i64::MAX, 0);
         for (nth, recording) in recordings.iter().enumerate() {
-            let conversation = Conversation::frame(recording, &format, None);
+            let conversation = Conversation::frame(recording, format, None);
             let said = || conversation.steps.iter().filter_map(|step| step.said()).filter(|it| !it.bytes.is_empty());
-            // A datagram is one message.
-            let is_split = conversation.steps.windows(2).any(|pair| {
-                let is_datagram = recording.events.iter().any(|it| {
-                    matches!(
-                        it.what,
-                        midfuzz_core::recording::Traffic::Open { framing: midfuzz_core::codec::Framing::Datagram, .. }
-                    )
-                });
-                is_datagram
-                    && pair[0]
-                        .said()
-                        .zip(pair[1].said())
-                        .is_some_and(|(one, other)| one.bytes.as_ptr_range().end == other.bytes.as_ptr())
-            });
-            if said().any(|it| it.message.is_unparsed()) || is_split {
+            if said().any(|it| it.message.is_unparsed()) || splits_datagram(recording, &conversation) {
                 // Of many flows in a capture, a few may be cut short or foreign.
                 if nth - fitting >= FIRST.max(recordings.len() / 4) {
                     return None;
@@ -110,16 +111,17 @@ pub fn recognise(recordings: &[&Recording]) -> Option<Recognised> {
             fitting += 1;
             for said in said().take(64) {
                 let (sum, count) = &mut sides[said.message.from as usize];
-                (*sum, *count) = (*sum + weigh(said, builtin.source), *count + 1);
+                let weight = weigh(said, builtin.source);
+                (*sum, *count, least, most) = (*sum + weight, *count + 1, least.min(weight), most.max(weight));
             }
         }
         let (sum, count) = (sides[0].0 + sides[1].0, sides[0].1 + sides[1].1);
         let is_explained = sum >= ENOUGH * count && sides.iter().all(|(sum, count)| 2 * sum >= ENOUGH * count / 2);
         let is_notation = NOTATIONS.contains(&builtin.name);
-        let found = Recognised { name: builtin.name, format, is_notation };
+        let is_explained = is_explained || (most >= TELLING && least > 0 && !is_notation);
+        let found = Recognised { name: builtin.name, format: format.clone(), is_notation };
         (count > 0 && 4 * fitting > 3 * recordings.len() && is_explained)
             .then(|| ((fitting, !is_notation, 16 * sum / count), found))
     };
-    let all = builtins().iter().rev().filter(|it| !FEATURELESS.contains(&it.name)).filter_map(fit);
-    all.max_by_key(|(rank, _)| *rank).map(|(_, found)| found)
+    CANDIDATES.iter().rev().filter_map(fit).max_by_key(|(rank, _)| *rank).map(|(_, found)| found)
 }

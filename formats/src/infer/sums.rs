@@ -19,6 +19,8 @@ const SEEDS: usize = 3;
 const WORK: usize = 6 << 20;
 /// Parameters are worked out from messages up to this size.
 const SHORT: usize = 200;
+/// The work for that on one message. An example costs the square of its size.
+const FITTING: usize = 2 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Field {
@@ -277,7 +279,7 @@ fn search(seed: &Sketch, messages: &[&[u8]], known: &[Known]) -> Vec<(Rule, i32)
 
 /// Algorithms with parameters of their own, for the fields that look as random as a checksum does.
 fn fit(seed: &Sketch, messages: &[&[u8]]) -> Vec<(Rule, i32)> {
-    let (trailer, mut found) = (trailer(seed, messages), Vec::new());
+    let (trailer, mut work, mut found) = (trailer(seed, messages), 0, Vec::new());
     let is_alike = |it: &&[u8]| {
         it.len() <= SHORT && *it != seed.bytes && super::frame::is_text(it) == super::frame::is_text(&seed.bytes)
     };
@@ -288,21 +290,31 @@ fn fit(seed: &Sketch, messages: &[&[u8]]) -> Vec<(Rule, i32)> {
         let distinct = |part: Span| values.iter().map(|it| it.get(part.clone())).collect::<HashSet<_>>().len();
         let is_scattered =
             |byte: usize| 3 * distinct(byte..byte + 1) >= 2 * values.len().min(if seed.is_text { 4 } else { 16 });
-        let is_high = seed.is_text || values.iter().any(|it| it.iter().any(|&byte| byte >= 0x80));
-        if values.len() < 3 || !is_high || !(0..at.len()).any(is_scattered) {
+        let is_high = values.iter().any(|it| it.iter().any(|&byte| byte >= 0x80));
+        let is_spelled = seed.is_text && values.iter().all(|it| it.iter().all(u8::is_ascii_hexdigit));
+        if values.len() < 3 || !(is_high || is_spelled) || !(0..at.len()).any(is_scattered) {
             continue;
         }
         let spellings =
             field.spellings(&seed.bytes[at.clone()]).into_iter().filter(|(_, bits)| [8, 16, 24, 32].contains(bits));
-        for (wire, bits) in spellings {
-            for cover in field.covers(seed.is_text, trailer) {
+        let mut covers = field.covers(seed.is_text, trailer);
+        covers.sort_by_key(|cover| cover.doubt());
+        let spellings: Vec<_> = spellings.filter(|(wire, _)| is_high == matches!(wire, Wire::Fixed { .. })).collect();
+        for cover in covers {
+            for &(wire, bits) in &spellings {
                 let example = |message: &&[u8]| {
                     let at = field.span(message)?;
                     let (value, _) = number::read(wire, message, at.start).filter(|(value, _)| value >> bits == 0)?;
                     Some((covered(message, &cover.spans(message, &at)?, &at), value))
                 };
                 let examples: Vec<Example> = short.iter().filter_map(example).collect();
-                let is_crc = examples.len() > 2 && (seed.is_text || (0..at.len()).all(is_scattered));
+                // An id or a nonce differs where all that it would cover is the same.
+                let clashes = |(bytes, sum): &Example| examples.iter().any(|it| it.1 != *sum && it.0 == *bytes);
+                if examples.iter().any(clashes) {
+                    continue;
+                }
+                let is_crc = examples.len() > 2 && work < FITTING && (seed.is_text || (0..at.len()).all(is_scattered));
+                work += if is_crc { 2 * (examples[0].0.len() + 32).pow(2) } else { 0 };
                 let crcs = if is_crc { crc::fitted(&examples, bits) } else { Vec::new() };
                 let all = crc::seeded(&examples, bits).into_iter().chain(crcs);
                 found.extend(all.map(|(summer, doubt)| (Rule { field, cover, wire, summer, evidence: 0 }, doubt)));

@@ -9,6 +9,7 @@ use super::sums::{self, Rule};
 use super::tokens::{self, Spoken};
 use super::traffic::{Sample, Traffic};
 use super::{header, lengths, lists};
+use midfuzz_core::format::Wire;
 use std::collections::{HashMap, HashSet};
 
 /// A type of message is described for this many of its sizes, and a voice for this many in all.
@@ -45,13 +46,12 @@ impl Survey {
         let rules: Vec<Vec<Rule>> = rules.collect();
         for sample in &mut traffic.samples {
             for rule in rules[sample.voice].iter().take_while(|rule| rule.evidence >= sums::LIKELY).take(64) {
-                let sum = rule
-                    .apply(&sample.sketch.bytes)
-                    .filter(|it| sample.sketch.sums.iter().all(|old| old.agrees_with(it)));
-                sample
-                    .sketch
-                    .sums
-                    .extend(sum.filter(|it| !sample.sketch.tokens.iter().any(|token| overlaps(&token.at, &it.at))));
+                let sketch = &mut sample.sketch;
+                let is_free = |it: &Sum| {
+                    sketch.sums.iter().all(|old| old.agrees_with(it)) && !sketch.taken().any(|at| overlaps(at, &it.at))
+                };
+                let sum = rule.apply(&sketch.bytes).filter(is_free);
+                sketch.sums.extend(sum);
             }
         }
         Survey { traffic, rules, shapes: Vec::new(), known, types: Types::default() }
@@ -119,19 +119,13 @@ impl Survey {
         candidates.extend(lengths::candidates(sketch, siblings));
         // A document that holds a length, a checksum or coded words is better taken as text, which can repair them.
         let is_whole = |(span, _): &(Span, Inner)| {
-            let fields = candidates.iter().filter(|it| it.weight > 2 * lengths::KEPT).map(|it| &it.at);
+            let is_spelled = |it: &&Length| matches!(it.wire, Wire::Text { .. }) && it.weight > 2 * lengths::KEPT;
+            let fields = candidates.iter().filter(is_spelled).map(|it| &it.at);
             let fields = fields.chain(sketch.sums.iter().map(|it| &it.at)).chain(sketch.inner.iter().map(|(at, _)| at));
             fields.into_iter().all(|at| !overlaps(span, at))
         };
         let documents: Vec<_> = embedded::documents(sketch, &self.types).into_iter().filter(is_whole).collect();
         sketch.inner.extend(documents);
-        let fit_inner = |candidates: &mut Vec<Length>, sketch: &Sketch| {
-            for (span, _) in &sketch.inner {
-                candidates
-                    .retain(|it| !overlaps(&it.at, span) && (!overlaps(&it.covers, span) || holds(&it.covers, span)));
-                candidates.retain(|it| it.measure != Measure::Items || !overlaps(&it.covers, span));
-            }
-        };
         fit_inner(&mut candidates, sketch);
         for length in candidates.iter_mut().filter(|it| sketch.inner.iter().any(|(span, _)| *span == it.covers)) {
             length.weight += 8;
@@ -160,6 +154,14 @@ impl Survey {
 /// The voice of a sample, and its type.
 pub(super) fn kind(sample: &Sample) -> (usize, Option<&[u8]>) {
     (sample.voice, sample.sketch.kind.clone().map(|kind| &sample.sketch.bytes[kind]))
+}
+
+/// Drops the lengths that would lie in, or cut into, what is embedded.
+pub(super) fn fit_inner(candidates: &mut Vec<Length>, sketch: &Sketch) {
+    for (span, _) in &sketch.inner {
+        candidates.retain(|it| !overlaps(&it.at, span) && (!overlaps(&it.covers, span) || holds(&it.covers, span)));
+        candidates.retain(|it| it.measure != Measure::Items || !overlaps(&it.covers, span));
+    }
 }
 
 /// Takes the heaviest lengths, and the lists that they make.

@@ -57,7 +57,8 @@ struct Rewriter<'a> {
     /// After so many writes, on this channel.
     heard: Vec<(usize, usize, Vec<u8>)>,
     writes: usize,
-    is_sent: bool,
+    /// The probe, as it went to the target.
+    sent: Option<Vec<u8>>,
 }
 
 impl Rewriter<'_> {
@@ -86,9 +87,12 @@ impl Rewriter<'_> {
                 .for_each(|value| sketch.replace(token.at.clone(), &value));
         }
         sketch.repair();
-        self.is_sent |= probe.is_some();
         let envelope = self.traffic.voices[sample.voice].frame.envelope().filter(|_| sample.is_wrapped);
-        Some(envelope.map_or_else(|| sketch.bytes.clone(), |envelope| envelope.wrap(&sketch.bytes)))
+        let bytes = envelope.map_or_else(|| sketch.bytes.clone(), |envelope| envelope.wrap(&sketch.bytes));
+        if probe.is_some() {
+            self.sent = Some(bytes.clone());
+        }
+        Some(bytes)
     }
 }
 
@@ -135,24 +139,31 @@ pub(super) struct Inquiry<'w> {
     habits: HashMap<usize, Option<Habit>>,
     answers: HashMap<(usize, Vec<u8>, usize, usize), Answer>,
     pub(super) asked: usize,
-    pub(super) failures: usize,
+    pub(super) failures: Vec<Vec<u8>>,
     pub(super) is_spent: bool,
 }
 
 impl<'w> Inquiry<'w> {
     pub(super) fn new(witness: &'w mut dyn Witness) -> Inquiry<'w> {
-        Inquiry { witness, habits: HashMap::new(), answers: HashMap::new(), asked: 0, failures: 0, is_spent: false }
+        Inquiry {
+            witness,
+            habits: HashMap::new(),
+            answers: HashMap::new(),
+            asked: 0,
+            failures: Vec::new(),
+            is_spent: false,
+        }
     }
 
     fn play(&mut self, traffic: &Traffic, question: Question, probe: Option<(usize, &Sketch)>) -> Option<Answer> {
         for _ in 0..if question.live { LIVE_TRIES } else { 1 } {
-            let mut rewriter = Rewriter { traffic, question, probe, heard: Vec::new(), writes: 0, is_sent: false };
+            let mut rewriter = Rewriter { traffic, question, probe, heard: Vec::new(), writes: 0, sent: None };
             let fate = if self.is_spent { None } else { self.witness.play(question, &mut rewriter) };
             self.is_spent = fate.is_none();
             let answer = Answer::new(rewriter.heard.into_iter().map(|(writes, _, bytes)| (writes, bytes)), fate?);
             self.asked += 1;
-            self.failures += usize::from(answer.failed);
-            if rewriter.is_sent || probe.is_none() {
+            self.failures.extend(rewriter.sent.clone().filter(|_| answer.failed));
+            if rewriter.sent.is_some() || probe.is_none() {
                 return Some(answer);
             }
         }

@@ -1,6 +1,6 @@
 //! The draft as MFDL: a branch for each shape of message, and then ones that take whatever else is said.
 
-use super::fields::{Builder, End, is_alike};
+use super::fields::{self, Builder, End, is_alike};
 use super::frame::{Envelope, Frame, Rule};
 use super::number::{self, is_printable};
 use super::survey::{self, Survey};
@@ -134,7 +134,7 @@ fn other(voice: &Voice) -> Option<Vec<Draft>> {
         Frame::Turn => return None,
         Frame::Length(Rule { at, wire, unit, extra }) => {
             let header = (*at > 0).then(|| named("bytes", "header").with("size", at));
-            let size = format!("length * {unit} {} {}", if *extra < 0 { '-' } else { '+' }, extra.abs());
+            let size = fields::size_from("length", *unit, -extra);
             header.into_iter().chain([number::element(*wire, "length"), data.with("size", size)]).collect()
         }
         Frame::Terminator(end) => {

@@ -11,6 +11,7 @@ mod deriving;
 mod documents;
 mod generating;
 mod grammars;
+mod inferring;
 mod kaitai;
 mod languages;
 mod loading;

@@ -5,7 +5,7 @@ mod programs;
 mod service;
 
 pub(crate) use process::{Ran, Running, wait_until};
-pub(crate) use programs::{client, daemon, daemon_built_with, program};
+pub(crate) use programs::{PYTHON, client, daemon, daemon_built_with, program};
 pub(crate) use service::Service;
 
 use midfuzz_core::case::{Case, Change, Series};

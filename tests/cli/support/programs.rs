@@ -4,7 +4,13 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
+
+/// The interpreter itself, since `python3` may be a slow wrapper.
+pub(crate) static PYTHON: LazyLock<String> = LazyLock::new(|| {
+    let ask = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
+    String::from_utf8(ask.expect("the tests need python3").stdout).unwrap().trim().to_owned()
+});
 
 /// `NAME.c`, built once with these flags.
 pub(crate) fn program(name: &str, flags: &str) -> PathBuf {
