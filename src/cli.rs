@@ -3,6 +3,7 @@
 use crate::commands::{
     anomaly, cause, chart, check, demo, format, hook, init, parse, record, regress, replay, report, run,
 };
+use crate::commands::{cases, plan, retry, review, view};
 use crate::failure::Failure;
 use std::process::ExitCode;
 
@@ -26,6 +27,8 @@ enum Verb {
     Init(init::Args),
     /// Try a campaign unmutated, and show its messages and fields
     Check(check::Args),
+    /// Write a campaign's test plan, with nothing mutated
+    Plan(plan::Args),
     /// Save the clients' conversations
     Record(record::Args),
     /// Fuzz a target through its client
@@ -36,6 +39,16 @@ enum Verb {
     Regress(regress::Args),
     /// Write a report of a run
     Report(report::Args),
+    /// Watch a run in the browser
+    View(view::Args),
+    /// List a run's cases, or show some of them
+    Cases(cases::Args),
+    /// Run inconclusive cases again
+    Retry(retry::Args),
+    /// Take inconclusive cases as passed or failed, with a note
+    Settle(review::Settle),
+    /// Set a finding's severity or class, with a note
+    Assess(review::Assess),
     /// Show the messages in a file as trees
     Parse(parse::Args),
     /// List and show formats
@@ -71,6 +84,12 @@ impl Cli {
             Verb::Replay(args) => replay::run(args),
             Verb::Regress(args) => regress::run(args),
             Verb::Report(args) => report::run(args),
+            Verb::Plan(args) => plan::run(args),
+            Verb::View(args) => view::run(args),
+            Verb::Cases(args) => cases::run(args),
+            Verb::Retry(args) => retry::run(args),
+            Verb::Settle(args) => review::settle(args),
+            Verb::Assess(args) => review::assess(args),
             Verb::Parse(args) => parse::run(args),
             Verb::Format(args) => format::run(args),
             Verb::Chart(args) => chart::run(args),

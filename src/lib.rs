@@ -10,6 +10,7 @@ mod capture;
 mod cli;
 mod commands;
 mod demo;
+mod documents;
 mod drafting;
 mod failure;
 mod feedback;
@@ -25,6 +26,7 @@ mod setup;
 mod sources;
 mod table;
 mod triage;
+mod view;
 mod worker;
 
 pub use library::{Builder, Endpoint};

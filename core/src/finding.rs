@@ -68,6 +68,13 @@ impl Symptom {
         self.cause == other.cause && ["stack smashing", "heap corruption"].contains(&&*self.cause)
     }
 
+    /// Across builds. A new one moves addresses and lines, so the same cause in the same function is the same fault too.
+    pub fn is_same_fault(&self, other: &Symptom) -> bool {
+        let named = |symptom: &Symptom| symptom.place.clone().filter(|place| !place.contains("+0x"));
+        let alike = (self.kind, &self.cause) == (other.kind, &other.cause) && named(self) == named(other);
+        self.signature == other.signature || alike || self.is_same_damage(other)
+    }
+
     /// `SIGSEGV in parse_name`.
     pub fn title(&self) -> String {
         self.place.as_ref().map_or_else(|| self.cause.clone(), |place| format!("{} in {place}", self.cause))

@@ -13,6 +13,7 @@ pub mod edit;
 pub mod exchange;
 pub mod field;
 pub mod finding;
+pub mod focus;
 pub mod format;
 mod framer;
 pub mod insert;

@@ -43,6 +43,14 @@ impl Path {
         }
     }
 
+    /// Whether this is, or lies inside, the field of `message` that a user typed, with or without the message's name.
+    pub fn lies_in(&self, message: &str, typed: &str) -> bool {
+        // A label starts with the message's name, which the path may lack.
+        let labelled = typed.split_once('.').filter(|(name, _)| name.eq_ignore_ascii_case(message));
+        std::iter::successors(Some(self.clone()), Path::parent)
+            .any(|path| path.ends_like(typed) || labelled.is_some_and(|(_, rest)| path.ends_like(rest)))
+    }
+
     /// Whether a user's `client_id` or `properties.value[1]` is the end of this path. Letter case is ignored,
     /// and a name with no index matches at any index.
     pub fn ends_like(&self, typed: &str) -> bool {

@@ -49,7 +49,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let size = dir.path().join("run.db").metadata()?.len() as f64 / cases as f64;
     println!("{cases} cases: {:.0} a second, {size:.1} bytes each", cases as f64 / writing.as_secs_f64());
     let start = Instant::now();
-    let report = render(&Store::open(dir.path())?, &[], Kind::Html)?;
+    let report = render(&Store::open(dir.path())?, &Default::default(), Kind::Html, &Default::default())?;
     println!("report: {} kB in {:.2} s", report.len() / 1000, start.elapsed().as_secs_f64());
     let status = std::fs::read_to_string("/proc/self/status")?;
     println!(

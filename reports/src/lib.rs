@@ -2,18 +2,25 @@
 //! work without midfuzz. It runs no algorithm and knows no format: trees come through the codec in a `Script`.
 
 mod export;
+mod list;
+mod place;
 mod report;
 mod store;
 mod view;
 
 pub use export::{FILE_ADDRESS, export};
-pub use report::{Kind, render};
-pub use store::{Clue, Glimpse, Incident, Knowledge, Moment, Nearest, Notice, Precursors, Recalled, Similar};
-pub use store::{
-    Coverage, Filter, FindingSummary, Inputs, Point, Reason, RunInfo, Store, StoreError, Summary, VerdictKind,
-    add_recording, read_recordings, write_recordings,
+pub use list::{Listed, Query};
+pub use place::Selection;
+pub use report::{
+    About, Context, Control, Counts, Cover, Drawing, Edition, Estimate, Kind, Property, Requirement, live, render,
+    render_plan, to_ascii,
 };
-pub use view::{show_case, show_transcript};
+pub use store::{
+    Assessment, Census, Class, Coverage, Filter, FindingSummary, Inputs, Milestone, Point, Reason, RunInfo, Settlement,
+    Severity, Store, StoreError, Summary, TestedFile, VerdictKind, add_recording, read_recordings, write_recordings,
+};
+pub use store::{Clue, Glimpse, Incident, Knowledge, Moment, Nearest, Notice, Precursors, Recalled, Similar};
+pub use view::{as_sent, show_case, show_transcript};
 
 /// The command that runs a finding again, quoted for a shell.
 fn replay_command(dir: &std::path::Path, finding: &midfuzz_core::finding::Finding) -> String {

@@ -7,6 +7,7 @@ mod address;
 mod anomalies;
 mod command;
 mod dictionary;
+mod evaluation;
 mod flags;
 mod hooks;
 mod paths;
@@ -109,6 +110,8 @@ pub(crate) struct Campaign {
     pub(crate) rate: Option<f64>,
     pub(crate) timeouts: Timeouts,
     pub(crate) limits: Limits,
+    pub(crate) report: midfuzz_reports::About,
+    pub(crate) requirements: Vec<midfuzz_reports::Requirement>,
     #[serde(skip)]
     written: Written,
 }
@@ -250,6 +253,8 @@ impl Default for Campaign {
             rate: None,
             timeouts: Timeouts::default(),
             limits: Limits::default(),
+            report: Default::default(),
+            requirements: Vec::new(),
             written: Written::default(),
         }
     }

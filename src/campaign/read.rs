@@ -20,6 +20,7 @@ pub(super) const KEYS: &[&str] = &[
     "hooks", "hook_mode", "role", "format", "statechart", "drive",
     "bindings", "tests", "dictionary", "dictionary_files", "destructive", "pack", "skip_known_faults", "fail_on",
     "sequences", "leaks", "known", "cases", "time", "seed", "jobs", "out", "timeouts", "limits", "device", "rate",
+    "report", "requirements",
 ];
 
 const MAX_JOBS: u64 = 1024;
@@ -81,6 +82,8 @@ pub(super) fn campaign(settings: &Setting, folder: PathBuf, current: &Path) -> R
         limits: limits(&keys.within("limits", &["memory", "descriptors", "processes"])?)?,
         device: device(&keys.within("device", &["health", "restart", "reset", "log"])?)?,
         rate: keys.one("rate", Setting::rate)?,
+        report: super::evaluation::about(&keys)?,
+        requirements: super::evaluation::requirements(&keys)?,
         written: Written { source: None, settings: None, origins: origins(settings.entries()?) },
         folder,
     })
@@ -246,7 +249,7 @@ fn field(setting: &Setting) -> Result<String> {
     Ok(name)
 }
 
-fn test(setting: &Setting) -> Result<Aim> {
+pub(super) fn test(setting: &Setting) -> Result<Aim> {
     let keys = setting.keys(&["state", "message", "field", "algorithms"])?;
     Ok(Aim {
         state: keys.one("state", Setting::name)?,

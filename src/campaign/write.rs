@@ -66,6 +66,10 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("device", "Commands for a target that midfuzz cannot see.",
         "\n  health: ./is-alive\n  restart: ./power-cycle\n  reset: ./clear-state\n  log: ./print-log"),
     ("rate", "At most this many cases a second.", " 20"),
+    ("report", "For the head of the test plan and the report.",
+        "\n  title: Evaluation of the broker\n  product: Mosquitto\n  version: 2.0.11\n  client: who asked\n  evaluator: who signs"),
+    ("requirements", "What must hold. The report gives each a verdict, from the cases that its tests name.",
+        "\n  - id: REQ-1\n    text: No CONNECT stops the broker.\n    property: availability\n    control: preventive\n    tests:\n      - message: CONNECT\n    broken_by: [crash, hang]"),
 ];
 
 /// A key whose value midfuzz worked out, and how sure that is.

@@ -15,11 +15,14 @@ pub(crate) struct Args {
     /// With --resume: run the commands of a run folder that was made elsewhere
     #[arg(long, requires = "resume")]
     trust: bool,
+    /// Show the run in the browser while it goes on, at this port of 127.0.0.1 or at any free one
+    #[arg(long, value_name = "PORT", num_args = 0..=1, require_equals = true, default_missing_value = "0", help_heading = "Run")]
+    view: Option<u16>,
 }
 
-pub(crate) fn run(Args { flags, trust }: Args) -> Result<ExitCode, Failure> {
+pub(crate) fn run(Args { flags, trust, view }: Args) -> Result<ExitCode, Failure> {
     if !flags.resume {
-        return run::start(Campaign::resolve(&flags)?, flags.json);
+        return start(Campaign::resolve(&flags)?, view, flags.json);
     }
     let whole = flags.name_conversations();
     let given = if whole { Campaign::resolve(&flags) } else { Campaign::partial(&flags) }?;
@@ -27,13 +30,31 @@ pub(crate) fn run(Args { flags, trust }: Args) -> Result<ExitCode, Failure> {
     let dir = match given.out.clone().or_else(last).filter(|dir| !Store::is_vacant(dir)) {
         Some(dir) => dir,
         // The run was killed before it had stored anything.
-        None if whole => return run::start(given, flags.json),
+        None if whole => return start(given, view, flags.json),
         None => return Err(Failure::Usage("there is no run to resume; name its folder with `--out`".into())),
     };
     let store = Store::resume(&dir)?;
     let stored = Setup::from_store(&store)?;
     let setup = if whole { with_campaign(stored, given)? } else { with_flags(stored, given, &store, trust)? };
+    show(&dir, view)?;
     run::resume(store, &setup, flags.json)
+}
+
+fn start(mut campaign: Campaign, view: Option<u16>, json: bool) -> Result<ExitCode, Failure> {
+    if view.is_some() {
+        let dir = run::new_folder(&campaign)?;
+        show(campaign.out.insert(dir), view)?;
+    }
+    run::start(campaign, json)
+}
+
+/// Serves the live view for as long as this process lives.
+fn show(dir: &std::path::Path, port: Option<u16>) -> Result<(), Failure> {
+    if let Some(view) = port.map(|port| crate::view::View::open(dir.into(), port)).transpose()? {
+        run::say(&format!("The live view is at {}", view.url()));
+        std::thread::spawn(move || view.serve());
+    }
+    Ok(())
 }
 
 /// The campaign as it is now, with the stored recordings and baselines.

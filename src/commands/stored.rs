@@ -104,7 +104,7 @@ pub(super) fn try_cases(
 impl Status {
     pub(super) fn of(tried: &Tried, before: Option<&Symptom>) -> Status {
         match (&tried.symptom, before) {
-            (Some(now), Some(before)) if !is_same_fault(now, before) => Status::FailingDifferently,
+            (Some(now), Some(before)) if !now.is_same_fault(before) => Status::FailingDifferently,
             (Some(_), _) => Status::StillFailing,
             (None, _) if tried.outcomes.iter().all(|outcome| outcome.verdict == Verdict::Pass) => Status::Fixed,
             (None, _) => Status::Inconclusive,
@@ -114,13 +114,6 @@ impl Status {
     pub(super) fn fails(self) -> bool {
         matches!(self, Status::StillFailing | Status::FailingDifferently)
     }
-}
-
-/// A new build moves addresses and lines, so the same cause in the same function is the same fault too.
-fn is_same_fault(now: &Symptom, before: &Symptom) -> bool {
-    let named = |symptom: &Symptom| symptom.place.clone().filter(|place| !place.contains("+0x"));
-    let alike = (now.kind, &now.cause) == (before.kind, &before.cause) && named(now) == named(before);
-    now.signature == before.signature || alike || now.is_same_damage(before)
 }
 
 /// 1 if anything fails, else 3 if anything could not be told.

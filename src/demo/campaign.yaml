@@ -16,6 +16,28 @@ bindings:
 fail_on:
   replies: ['Linux version \d']
 
+report:
+  product: Locker
+requirements:
+  - text: No message from a client that has not logged in stops the server.
+    property: availability
+    control: preventive
+    tests: [{state: start}]
+  - text: No request of a logged-in client stops the server or exhausts its memory.
+    property: availability
+    control: preventive
+    tests: [{state: logged_in}]
+    broken_by: [crash, hang, resource]
+  - text: No file outside the shared folder is served.
+    property: confidentiality
+    control: preventive
+    tests: [{message: READ}]
+    broken_by: protocol
+  - text: A request with a wrong checksum does no harm.
+    property: integrity
+    control: detective
+    tests: [{algorithms: checksum}]
+
 timeouts:
   hang: 500ms
 limits:

@@ -128,6 +128,7 @@ impl Ledger {
             self.findings.iter().filter(|finding| self.changed.contains(&finding.number)).cloned().collect();
         self.info.seconds = self.earlier_seconds + self.started.elapsed().as_secs_f64();
         self.plot();
+        self.info.note_moment(self.cases, self.findings.len() as u64);
         self.info.unreached = self.info.planned.saturating_sub(self.planned_done);
         let stored = self.store.put(&self.outcomes, &changed).and_then(|()| self.store.set_info(&self.info));
         stored.map_err(|error| {

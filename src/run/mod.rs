@@ -4,6 +4,7 @@ mod ledger;
 mod prepare;
 mod progress;
 pub(crate) mod proxy;
+mod retry;
 mod schedule;
 mod steer;
 mod summary;
@@ -11,15 +12,18 @@ pub(crate) mod trust;
 
 pub(crate) use prepare::{baseline, record, warn};
 pub(crate) use progress::say;
+pub(crate) use retry::retry;
+pub(crate) use summary::count;
 
 use crate::campaign::{Address, Campaign, Port, Style};
+use crate::documents;
 use crate::failure::Failure;
 use crate::feedback::Pool;
 use crate::setup::Setup;
 use crate::worker::{Crew, Request, catch_interrupts};
 use ledger::Ledger;
 use midfuzz_core::script::{Drive, Script};
-use midfuzz_reports::{Kind, RunInfo, Store};
+use midfuzz_reports::{RunInfo, Store};
 use progress::Progress;
 use schedule::Schedule;
 use std::path::{Path, PathBuf};
@@ -78,22 +82,29 @@ pub(crate) fn quietly(setup: &Setup, crew: Crew, notes: Vec<String>, dir: &Path)
     }
 }
 
-fn create(setup: &Setup, notes: Vec<String>, dir: &Path) -> Result<(Store, RunInfo), Failure> {
+fn create(setup: &Setup, mut notes: Vec<String>, dir: &Path) -> Result<(Store, RunInfo), Failure> {
+    let (campaign, mut inputs) = (setup.campaign.clone(), setup.inputs());
+    let files = std::thread::spawn(move || documents::tested_files(&campaign));
     let (planned, fingerprint) = if setup.campaign.listen.is_some() {
         (0, proxy::fingerprint(setup)?)
     } else {
-        let plan = setup.plan(&setup.scripts())?;
+        let context = documents::context(setup, setup.scripts());
+        let plan = setup.plan(&context.scripts)?;
+        let (census, warnings) = documents::census(&plan, &context);
+        census.add_to(&mut inputs);
+        notes.extend(warnings);
         (plan.len(), setup.fingerprint(&plan))
     };
     let info = RunInfo {
-        started: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
+        started: documents::now(),
+        files: files.join().unwrap_or_default(),
         planned,
         fingerprint,
         origin: trust::origin(&setup.campaign),
         notes,
         ..describe(setup)
     };
-    let store = Store::create(dir, &info, &setup.inputs())?;
+    let store = Store::create(dir, &info, &inputs)?;
     crate::drafting::keep(setup, dir)?;
     Ok((store, info))
 }
@@ -120,7 +131,7 @@ pub(crate) fn resume(store: Store, setup: &Setup, json: bool) -> Result<ExitCode
     carry_out(setup, crew, store, info, json)
 }
 
-fn jobs(campaign: &Campaign) -> usize {
+pub(crate) fn jobs(campaign: &Campaign) -> usize {
     match campaign.jobs {
         _ if campaign.target.is_none() || campaign.listen.is_some() => 1,
         Some(jobs) => jobs.clamp(1, MOST_JOBS),
@@ -130,7 +141,7 @@ fn jobs(campaign: &Campaign) -> usize {
     }
 }
 
-fn describe(setup: &Setup) -> RunInfo {
+pub(crate) fn describe(setup: &Setup) -> RunInfo {
     let campaign = &setup.campaign;
     let live = setup.baselines.iter().find(|baseline| baseline.drive == Drive::Live);
     let chart_name = campaign.statechart.as_deref().or(Some(setup.format.name()));
@@ -155,6 +166,7 @@ fn describe(setup: &Setup) -> RunInfo {
         drive: telling.map(|baseline| baseline.drive.to_string()).unwrap_or_default(),
         drive_reason: telling.map(|baseline| baseline.reason.clone()).unwrap_or_default(),
         seed: campaign.seed.unwrap_or_default(),
+        system: documents::system(),
         ..RunInfo::default()
     }
 }
@@ -247,8 +259,7 @@ fn publish(store: &Store, setup: &Setup, scripts: &[Script]) -> Result<PathBuf, 
         let live = finding.reproducer.iter().any(|case| drive(case) == Some(Drive::Live));
         midfuzz_reports::export(store.dir(), &finding, scripts, &addresses, live)?;
     }
-    let path = store.dir().join("report.html");
-    write(&path, &midfuzz_reports::render(store, scripts, Kind::Html)?).map(|()| path)
+    documents::refresh(store, &documents::context(setup, scripts.to_vec()))
 }
 
 pub(crate) fn write(path: &Path, text: &str) -> Result<(), Failure> {

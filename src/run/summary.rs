@@ -10,7 +10,7 @@ use std::path::Path;
 const SHOWN_REASONS: usize = 3;
 
 /// `1 case`, `2 cases`.
-pub(super) fn count(number: u64, noun: &str) -> String {
+pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 

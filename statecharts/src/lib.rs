@@ -11,6 +11,7 @@ mod link;
 mod load;
 mod machine;
 mod mapping;
+mod passage;
 mod script;
 mod source;
 mod statechart;

@@ -146,7 +146,8 @@ fn takes_preload(program: &Path) -> bool {
         || start.starts_with(b"\x7fELF\x02") && memchr::memmem::find(&start, b"/ld-linux").is_some()
 }
 
-fn find_program(name: &str, path: Option<OsString>, cwd: &Path) -> Option<PathBuf> {
+/// The file that runs for a command's first word, with this `PATH` and in this folder.
+pub fn find_program(name: &str, path: Option<OsString>, cwd: &Path) -> Option<PathBuf> {
     let cwd = std::path::absolute(cwd).unwrap_or_default();
     if name.contains('/') {
         return Some(cwd.join(name)).filter(|file| file.exists());

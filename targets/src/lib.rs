@@ -25,7 +25,7 @@ mod supervisor;
 mod trace;
 mod vitals;
 
-pub use launch::{Exit, Launch, Watch, is_leak_checked};
+pub use launch::{Exit, Launch, Watch, find_program, is_leak_checked};
 pub use listener::{Listener, listener_owner};
 pub use sprint::{Lap, Sprinter};
 pub use supervisor::{Activity, Habits, Limits, Options, StartError, Supervisor, Tree, Usage};

@@ -1,6 +1,7 @@
 //! The real `midfuzz` binary, run as a user runs it, against the small C daemons in `tests/programs`.
 //!
-//! The tests need gcc with its sanitizers, gdb, python3 and util-linux. `MIDFUZZ_FULL=1` runs the large ones at full size.
+//! The tests need gcc with its sanitizers, gdb, python3, util-linux, Chromium, and the Python packages of
+//! `scripts/install-packages`. `MIDFUZZ_FULL=1` runs the large ones at full size.
 
 mod attach;
 mod blame;
@@ -9,6 +10,7 @@ mod channels;
 mod charts;
 mod conversations;
 mod coverage;
+mod documents;
 mod faults;
 mod findings;
 mod generation;

@@ -1,12 +1,22 @@
 //! The report for a ticket or a CI page, in GitHub's Markdown.
 
-use super::model::Report;
-use super::template;
+use super::template::{self, parts};
+use super::{Document, Written};
 use midfuzz_core::text::inert;
 use minijinja::Value;
+use minijinja::value::Serde;
 
-pub(super) fn write(report: &Report) -> Result<String, Box<dyn std::error::Error>> {
-    let mut environment = template::environment(prose)?;
+const PARTS: &[(&str, &str)] = parts!("markdown", ".md":
+    "macros" "report" "public" "plan"
+    "summary" "scope" "requirements" "comparison" "finding" "finding-private" "tests" "untested" "conclusion"
+);
+
+pub(super) fn write(document: &Document) -> Written {
+    page(document.template(), document)
+}
+
+pub(super) fn page(name: &str, model: &impl serde::Serialize) -> Written {
+    let mut environment = template::environment(PARTS, prose)?;
     environment.add_filter("code", |text: &str| Value::from_safe_string(code(text)));
     environment.add_filter("cell", |text: &str| Value::from_safe_string(code(text).replace('|', "\\|")));
     environment.add_filter("lines", |lines: Vec<String>| lines.join("\n"));
@@ -14,7 +24,7 @@ pub(super) fn write(report: &Report) -> Result<String, Box<dyn std::error::Error
         let fence = fence(text, 3);
         Value::from_safe_string(format!("{fence}text\n{}\n{fence}", inert(text).trim_end()))
     });
-    template::render(&environment, include_str!("report.md"), report)
+    Ok(environment.get_template(name)?.render(Serde(model))?)
 }
 
 /// Text on one line, in which nothing is markup, a link or a mention.
@@ -26,6 +36,7 @@ fn prose(text: &str) -> String {
             '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '#' | '~' | '$' | '/' | '@' => {
                 escaped.extend(['\\', c]);
             }
+            '.' if escaped.to_ascii_lowercase().ends_with("www") => escaped.push_str("\\."),
             _ => escaped.push(c),
         }
     }

@@ -1,108 +1,128 @@
-//! All that a report says, as data. Text in it is as the target or user gave it; each kind of report escapes it.
+//! All that the confidential report says, as data. Text in it is as the target or user gave it; each kind of report
+//! escapes it.
 
-use super::curve::Curve;
-use super::finding::Detail;
-use super::template::{count, grouped};
-use super::tested::Tested;
-use crate::store::{RunInfo, Store, StoreError, Summary};
+use super::compare::{Earlier, compare};
+use super::context::Context;
+use super::finding::{Brief, Detail};
+use super::overview::Overview;
+use super::tested::{self, Tested};
+use super::{Edition, cells, curve, requirement};
+use crate::store::{RunInfo, Settled, Settlement, Store, StoreError, Summary};
+use midfuzz_core::case::CaseId;
 use midfuzz_core::script::Script;
 use serde::Serialize;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 /// The bytes of JSON that the evidence of all findings may take. Findings past it keep their facts alone.
 const EVIDENCE_BUDGET: usize = 1 << 20;
 
 #[derive(Serialize)]
 pub(super) struct Report {
+    edition: &'static str,
     #[serde(flatten)]
-    summary: Summary,
-    /// `failed`, `passed` or `incomplete`.
-    state: &'static str,
-    headline: String,
-    /// What the reader must know before relying on the headline.
-    caveats: Vec<String>,
-    duration: String,
-    run: RunInfo,
+    pub(super) summary: Summary,
+    #[serde(flatten)]
+    pub(super) overview: Overview,
+    pub(super) run: RunInfo,
     conversations: Vec<Conversation>,
-    /// One for each of `findings`.
-    details: Vec<Detail>,
-    tested: Tested,
-    /// `coverage`, laid out.
-    curve: Option<Curve>,
+    /// One for each of `requirements`.
+    requirement_tests: Vec<String>,
+    /// One for each of `findings`, gravest first.
+    pub(super) details: Vec<Detail>,
+    pub(super) tested: Tested,
+    settlements: Vec<SettledCases>,
+    earlier: Option<Earlier>,
+    #[serde(skip)]
+    pub(super) roots: Vec<PathBuf>,
 }
 
 #[derive(Serialize)]
-struct Conversation {
+pub(super) struct Conversation {
     name: String,
     /// The names of the messages that it sends.
     sends: Vec<String>,
 }
 
+#[derive(Serialize)]
+struct SettledCases {
+    #[serde(flatten)]
+    settlement: Settlement,
+    /// Why they were inconclusive.
+    reason: String,
+    cases: u64,
+    examples: Vec<CaseId>,
+}
+
 impl Report {
-    pub(super) fn gather(store: &Store, scripts: &[Script]) -> Result<Report, StoreError> {
-        let (summary, run) = (store.summary()?, store.info()?);
+    pub(super) fn gather(store: &Store, context: &Context, edition: &Edition) -> Result<Report, StoreError> {
+        let (summary, run, findings) = (store.summary()?, store.info()?, store.findings()?);
+        let (census, settled, assessments) = (store.census()?, store.settled()?, store.assessments()?);
+        let mut each: Vec<_> = findings.iter().zip(&summary.findings).collect();
+        each.sort_by_cached_key(|(it, summary)| Brief::of(it, summary, assessments.get(&it.number)).severity);
         let (mut details, mut spent) = (Vec::new(), 0);
-        for finding in store.findings()? {
-            let detail = Detail::of(store.dir(), &finding, scripts, spent < EVIDENCE_BUDGET);
+        for finding in each {
+            let number = finding.0.number;
+            let evidence =
+                edition.public.as_ref().map_or(spent < EVIDENCE_BUDGET, |released| released.contains(&number));
+            let detail = Detail::of(store.dir(), finding, assessments.get(&number), &context.scripts, evidence);
             spent += serde_json::to_vec(&detail).map_or(0, |json| json.len());
             details.push(detail);
         }
-        let conversation = |Script { conversation, .. }: &Script| Conversation {
-            name: conversation.name.clone(),
-            sends: conversation.sent().map(|(_, said)| said.message.name.to_string()).collect(),
+        let cells = cells::gather(&context.scripts, &census, store.tallies()?, &settled);
+        let (tested, extent) = Tested::of(context, &cells, false);
+        let overview = Overview {
+            about: context.about.clone(),
+            requirements: requirement::judge(context, &cells, &findings),
+            algorithms: tested::algorithms(&census, &cells),
+            extent,
+            settled: [0, 1].map(|verdict| cells.iter().map(|cell| cell.settled[verdict]).sum()),
+            curves: curve::curves(&summary, &run.timeline),
+            ..Overview::default()
         };
-        let (state, headline) = headline(&summary);
-        Ok(Report {
-            state,
-            headline,
-            caveats: caveats(&summary),
-            duration: duration(summary.seconds),
-            run,
-            conversations: scripts.iter().map(conversation).collect(),
-            details,
-            tested: Tested::of(store.tallies()?, scripts),
-            curve: Curve::of(&summary),
+        let mut report = Report {
+            edition: "confidential",
             summary,
-        })
-    }
-}
-
-fn headline(summary: &Summary) -> (&'static str, String) {
-    let known = summary.findings.iter().filter(|finding| finding.known.is_some()).count() as u64;
-    let (all, cases) = (summary.findings.len() as u64, count(summary.cases, "case"));
-    match (all, known) {
-        (0, _) if summary.fail > 0 => ("failed", format!("{} of {cases} failed", grouped(summary.fail))),
-        (0, _) if summary.cases == 0 => ("incomplete", "No case was run".into()),
-        (0, _) if summary.pass == 0 => ("incomplete", format!("No pass or fail in {cases}")),
-        (0, _) if summary.ended.is_none() => ("incomplete", format!("No finding so far, in {cases}")),
-        (0, _) if summary.inconclusive + summary.not_run > summary.pass => {
-            ("incomplete", format!("No finding in {cases}, but most of the run is undecided"))
+            overview,
+            run,
+            conversations: conversations(&context.scripts),
+            requirement_tests: requirement::tests(context),
+            details,
+            tested,
+            settlements: settlements(settled),
+            earlier: None,
+            roots: context.roots.clone(),
+        };
+        if let Some(earlier) = edition.earlier {
+            let (comparison, earlier) = earlier.0.at_one_moment(|| compare((store, context, &report), earlier))?;
+            (report.overview.comparison, report.earlier) = (Some(comparison), Some(earlier));
         }
-        (0, _) => ("passed", format!("No finding in {cases}")),
-        (_, 0) => ("failed", format!("{} in {cases}", count(all, "finding"))),
-        _ => ("failed", format!("{} in {cases}, {known} of them known", count(all, "finding"))),
+        let briefs: Vec<Brief> = report.briefs().cloned().collect();
+        report.overview.conclude(&report.summary, &briefs);
+        Ok(report)
+    }
+
+    pub(super) fn briefs(&self) -> impl Iterator<Item = &Brief> {
+        self.details.iter().map(|detail| &detail.disclosure.brief)
     }
 }
 
-fn caveats(summary: &Summary) -> Vec<String> {
-    let grouped_cases: u64 = summary.findings.iter().map(|finding| finding.cases).sum();
-    let unproved = summary.findings.iter().filter(|finding| !finding.proved).count() as u64;
-    let counted = [
-        (unproved, "finding", "not shrunk and tried again"),
-        (summary.fail.saturating_sub(grouped_cases), "failing case", "not put into a finding"),
-        (summary.inconclusive, "case", "inconclusive, which is not a pass"),
-        (summary.not_run, "case", "not run"),
-    ];
-    let sentence =
-        |(number, noun, what)| format!("{} {} {what}.", count(number, noun), if number == 1 { "was" } else { "were" });
-    let unfinished =
-        summary.ended.is_none().then(|| "The run has not ended: it is going on, or was killed.".to_owned());
-    unfinished.into_iter().chain(counted.into_iter().filter(|(number, ..)| *number > 0).map(sentence)).collect()
+pub(super) fn conversations(scripts: &[Script]) -> Vec<Conversation> {
+    let conversation = |Script { conversation, .. }: &Script| Conversation {
+        name: conversation.name.clone(),
+        sends: conversation.sent().map(|(_, said)| said.message.name.to_string()).collect(),
+    };
+    scripts.iter().map(conversation).collect()
 }
 
-fn duration(seconds: f64) -> String {
-    match seconds as u64 {
-        ..60 => format!("{seconds:.1} s"),
-        whole @ ..3600 => format!("{} min {} s", whole / 60, whole % 60),
-        whole => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
+/// One for each note and reason, oldest first.
+fn settlements(groups: Vec<Settled>) -> Vec<SettledCases> {
+    let mut all = BTreeMap::<_, (u64, Vec<CaseId>)>::new();
+    for Settled { reason, settlement, cases, first, .. } in groups {
+        let (sum, examples) = all.entry((settlement.date.clone(), settlement, reason)).or_default();
+        *sum += cases;
+        examples.extend(Some(first).filter(|_| examples.len() < 5));
     }
+    let group = |((_, settlement, reason), (cases, examples))| SettledCases { settlement, reason, cases, examples };
+    all.into_iter().map(group).collect()
 }

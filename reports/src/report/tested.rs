@@ -1,165 +1,252 @@
-//! What was tested: message by field by algorithm, each with its verdicts and the target's answers.
+//! What was tested and what was not: state by message by field by algorithm.
 
-use crate::store::{Aim, Tally, VerdictKind};
+use super::cells::{Cell, Counts, Cover};
+use super::context::Context;
+use crate::place::{WHOLE, field_name};
+use crate::store::Census;
 use crate::view::clip;
-use midfuzz_core::outcome::Answer;
-use midfuzz_core::script::Script;
+use midfuzz_core::Name;
+use midfuzz_core::tree::Value;
 use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-/// The most rows of field by algorithm. Past it, each field is one row; past it again, the rest of a message is one.
-const MAX_ROWS: usize = 4000;
-const MAX_MESSAGES: usize = 500;
+/// Past the first limit a message has its fields' sums alone; past the second, its own sum; past the third, none.
+const MAX_CELLS: usize = 8000;
+const MAX_FIELDS: usize = 3000;
+const MAX_MESSAGES: usize = 400;
+const MAX_NAMES: usize = 200;
 
 #[derive(Serialize)]
 pub(super) struct Tested {
-    algorithms: Vec<Row>,
-    messages: Vec<Message>,
-    fields: usize,
+    states: Vec<State>,
+    pub(super) messages: Vec<Message>,
+    /// The format's messages that the target's peer may send, and of which no case was delivered or planned.
+    untested_messages: Vec<String>,
     /// Some rows were summed, to keep the report small.
     folded: bool,
+    /// The statechart, with its coverage.
+    #[serde(skip)]
+    pub(super) drawing: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Message {
+struct State {
     name: String,
+    /// A valid conversation passes through it.
+    reached: bool,
     #[serde(flatten)]
     counts: Counts,
+}
+
+/// One kind of message in one state.
+#[derive(Default, Serialize)]
+pub(super) struct Message {
+    pub(super) state: String,
+    pub(super) name: String,
+    #[serde(flatten)]
+    pub(super) counts: Counts,
+    findings: BTreeSet<u32>,
+    /// The keys that its fields have in `algorithms`.
+    algorithms: BTreeSet<Name>,
     fields: Vec<Field>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Field {
-    name: String,
-    algorithms: Vec<Row>,
-}
-
-#[derive(Serialize)]
-struct Row {
     name: String,
     #[serde(flatten)]
     counts: Counts,
-}
-
-#[derive(Clone, Default, Serialize)]
-struct Counts {
-    pass: u64,
-    fail: u64,
-    inconclusive: u64,
-    not_run: u64,
-    usual: u64,
-    other: u64,
-    closed: u64,
-    silent: u64,
-    undelivered: u64,
     findings: BTreeSet<u32>,
+    algorithms: BTreeMap<Name, Counts>,
 }
 
-impl Counts {
-    fn add(&mut self, tally: &Tally) {
-        *match tally.verdict {
-            VerdictKind::Pass => &mut self.pass,
-            VerdictKind::Fail => &mut self.fail,
-            VerdictKind::Inconclusive => &mut self.inconclusive,
-            VerdictKind::NotRun => &mut self.not_run,
-        } += tally.cases;
-        *match tally.answer {
-            _ if tally.verdict == VerdictKind::NotRun => return,
-            Answer::Usual => &mut self.usual,
-            Answer::Other => &mut self.other,
-            Answer::Closed => &mut self.closed,
-            Answer::Silent => &mut self.silent,
-            Answer::Undelivered => &mut self.undelivered,
-        } += tally.cases;
-        self.findings.extend(tally.finding.filter(|_| tally.verdict == VerdictKind::Fail));
-    }
+/// It names nothing of the target's.
+#[derive(Serialize)]
+pub(super) struct Algorithm {
+    pub(super) name: Name,
+    summary: String,
+    cwes: Vec<u32>,
+    #[serde(flatten)]
+    pub(super) counts: Counts,
 }
 
-/// A tally with its names, and their order: that of the conversations, and of the fields on the wire.
-struct Placed {
-    order: (usize, usize, usize),
-    message: String,
-    field: String,
-    tally: Tally,
+/// Of each thing, how many were tested and how many there are.
+#[derive(Clone, Copy, Default, Serialize)]
+pub(super) struct Extent {
+    pub(super) conversations: usize,
+    pub(super) states: [usize; 2],
+    pub(super) messages: [usize; 2],
+    pub(super) fields: [usize; 2],
+}
+
+pub(super) fn algorithms(census: &Census, cells: &[Cell]) -> Vec<Algorithm> {
+    let mut all = BTreeMap::<&Name, Counts>::new();
+    cells.iter().for_each(|cell| *all.entry(&cell.focus.algorithm).or_default() += cell.counts);
+    let row = |(name, counts): (&Name, Counts)| {
+        let (_, summary, cwes) =
+            census.algorithms.iter().find(|(known, ..)| known == name).cloned().unwrap_or_default();
+        Algorithm { name: name.clone(), summary, cwes, counts }
+    };
+    all.into_iter().map(row).collect()
 }
 
 impl Tested {
-    pub(super) fn of(tallies: Vec<Tally>, scripts: &[Script]) -> Tested {
-        let mut ranks = HashMap::new();
-        let mut placed: Vec<Placed> = tallies.into_iter().map(|tally| place(tally, scripts, &mut ranks)).collect();
-        placed.sort_by(|a, b| (a.order, &a.field).cmp(&(b.order, &b.field)));
-        let rows = placed.iter().map(|it| (&it.message, &it.field, &it.tally.aim.algorithm));
-        let folded = rows.collect::<BTreeSet<_>>().len() > MAX_ROWS;
-        let named = placed.iter().filter(|it| it.tally.aim.path.as_ref().is_some_and(|path| !path.0.is_empty()));
-        let fields = named.map(|it| (&it.message, &it.field)).collect::<BTreeSet<_>>().len();
-
-        let mut algorithms = BTreeMap::<&str, Counts>::new();
-        let mut messages = Vec::<Message>::new();
-        let mut known = HashMap::<(usize, &str), usize>::new();
-        for Placed { message, field, tally, .. } in &placed {
-            algorithms.entry(&tally.aim.algorithm).or_default().add(tally);
-            let listed = messages.len() < MAX_MESSAGES || messages.iter().any(|it| it.name == *message);
-            let name = if listed { message } else { "(other messages)" };
-            let at = messages.iter().position(|it| it.name == name).unwrap_or_else(|| {
-                messages.push(Message { name: name.into(), counts: Counts::default(), fields: Vec::new() });
-                messages.len() - 1
-            });
-            let Message { counts, fields, .. } = &mut messages[at];
-            counts.add(tally);
-            let listed = listed && (known.len() < MAX_ROWS || known.contains_key(&(at, field)));
-            let name = if listed { field } else { "(other fields)" };
-            let nth = *known.entry((at, name)).or_insert_with(|| {
-                fields.push(Field { name: name.into(), algorithms: Vec::new() });
-                fields.len() - 1
-            });
-            let (rows, name) = (&mut fields[nth].algorithms, if folded { "(all)" } else { &tally.aim.algorithm });
-            let row = rows.binary_search_by(|row| row.name.as_str().cmp(name)).unwrap_or_else(|row| {
-                rows.insert(row, Row { name: name.into(), counts: Counts::default() });
-                row
-            });
-            rows[row].counts.add(tally);
+    pub(super) fn of(context: &Context, cells: &[Cell], is_plan: bool) -> (Tested, Extent) {
+        let scripts = &context.scripts;
+        let is_tested = |counts: &Counts| if is_plan { counts.planned > 0 } else { counts.delivered > 0 };
+        let cover = Cover::of(scripts, cells, is_plan);
+        let (mut messages, mut states) = (messages(context, cells), states(context, &cover));
+        let named = messages.iter().filter(|message| !message.name.starts_with('('));
+        let tested: HashSet<&str> = named.clone().filter(|it| is_tested(&it.counts)).map(|it| &*it.name).collect();
+        let mut untested = sendable(context);
+        untested.extend(named.clone().map(|message| message.name.clone()));
+        untested.retain(|name| !tested.contains(&**name));
+        let mut fields = HashMap::<(&str, &str), bool>::new();
+        for (message, field) in named.flat_map(|it| it.fields.iter().map(move |field| (it, field))) {
+            if !field.name.starts_with('(') {
+                *fields.entry((&message.name, &field.name)).or_default() |= is_tested(&field.counts);
+            }
         }
-        let algorithms = algorithms.into_iter().map(|(name, counts)| Row { name: name.into(), counts }).collect();
-        Tested { algorithms, messages, fields, folded }
+        let extent = Extent {
+            conversations: scripts.len(),
+            states: [states.iter().filter(|state| is_tested(&state.counts)).count(), states.len()],
+            messages: [tested.len(), tested.len() + untested.len()],
+            fields: [fields.values().filter(|tested| **tested).count(), fields.len()],
+        };
+        let folded = fold(&mut messages) || states.len() > MAX_NAMES || untested.len() > MAX_NAMES;
+        states.truncate(MAX_NAMES);
+        let drawing = context.drawing.as_ref().and_then(|drawing| drawing.svg(scripts, &cover));
+        let untested_messages = untested.into_iter().take(MAX_NAMES).collect();
+        (Tested { states, messages, untested_messages, folded, drawing }, extent)
     }
 }
 
-/// For each conversation and step, the place of each field on the wire.
-type Ranks = HashMap<(usize, usize), HashMap<midfuzz_core::path::Path, usize>>;
+/// The chart's states in its order, or with no chart the places in the recorded order.
+fn states(context: &Context, cover: &Cover) -> Vec<State> {
+    let chart = context.scripts.first().and_then(|script| script.chart.as_ref());
+    let recorded = || {
+        let steps = context.scripts.iter().flat_map(|script| &script.conversation.steps);
+        let names = steps.filter_map(|step| step.said()).flat_map(|said| &said.states).chain(cover.states.keys());
+        let mut seen = HashSet::new();
+        names.filter(|name| seen.insert(*name)).cloned().collect()
+    };
+    let state = |name: Name| {
+        let counts = cover.states.get(&name);
+        State { name: clip(&name, 60), reached: counts.is_some(), counts: counts.copied().unwrap_or_default() }
+    };
+    chart.map_or_else(recorded, |chart| chart.states()).into_iter().map(state).collect()
+}
 
-fn place(tally: Tally, scripts: &[Script], ranks: &mut Ranks) -> Placed {
-    const LAST: usize = usize::MAX;
-    let Aim { conversation, step, path, .. } = &tally.aim;
-    let Some(step) = *step else {
-        return Placed { order: (LAST, LAST, LAST), message: "(no edit)".into(), field: "(none)".into(), tally };
-    };
-    let script = scripts.get(*conversation);
-    let said = script.and_then(|script| {
-        script.conversation.said(step).filter(|said| said.message.from != script.conversation.target)
-    });
-    if let Some(name) = &tally.aim.inserted {
-        return Placed { order: (LAST, LAST, 0), message: clip(name, 60), field: "(out of order)".into(), tally };
+/// The messages of the format, less those that only the target is known to send.
+fn sendable(context: &Context) -> BTreeSet<String> {
+    let Some(first) = context.scripts.first() else { return BTreeSet::new() };
+    let (target, mut names) = (first.conversation.target, first.codec.names());
+    let charted = |side| first.chart.iter().flat_map(move |chart| chart.messages(side));
+    let replies = context.scripts.iter().flat_map(|script| script.conversation.replies());
+    let theirs: HashSet<Name> = replies.map(|(_, said)| said.message.name.clone()).chain(charted(target)).collect();
+    names.retain(|name| !theirs.contains(name));
+    names.into_iter().chain(charted(target.other())).map(|name| clip(&name, 60)).collect()
+}
+
+/// Every recorded message and each of its leaves has a row, whether or not it has a case.
+fn messages(context: &Context, cells: &[Cell]) -> Vec<Message> {
+    let mut table = Table::default();
+    for (_, said) in context.scripts.iter().flat_map(|script| script.conversation.sent()) {
+        let name = &said.message.name;
+        let at = table.message(said.states.last().map_or(String::new(), |state| clip(state, 60)), clip(name, 60));
+        table.field(at, WHOLE);
+        said.message.tree.walk(&mut |path, node| {
+            let field = table.field(at, &field_name(name, path));
+            if !matches!(node.value, Value::Children(_)) {
+                table.leaves.insert((at, field));
+            }
+        });
     }
-    let message = match (script, said) {
-        (_, Some(said)) => clip(&said.message.name, 60),
-        (Some(_), None) => "(connections)".into(),
-        (None, None) => format!("(conversation {}, step {})", conversation.saturating_add(1), step.saturating_add(1)),
-    };
-    let rank = ranks.entry((*conversation, step)).or_insert_with(|| {
-        let mut rank = HashMap::new();
-        said.inspect(|said| said.message.tree.walk(&mut |path, _| _ = rank.insert(path.clone(), rank.len())));
-        rank
+    for Cell { focus, place, counts, findings, .. } in cells {
+        let at = table.message(place.state(), place.message());
+        let nth = table.field(at, &place.field);
+        let message = &mut table.messages[at];
+        message.counts += *counts;
+        message.findings.extend(findings.iter().flatten());
+        message.algorithms.insert(focus.algorithm.clone());
+        let field = &mut message.fields[nth];
+        field.counts += *counts;
+        field.findings.extend(findings.iter().flatten());
+        *field.algorithms.entry(focus.algorithm.clone()).or_default() += *counts;
+    }
+    let Table { mut messages, leaves, .. } = table;
+    for (at, message) in messages.iter_mut().enumerate() {
+        let mut nth = 0..;
+        let mut is_leaf = || leaves.contains(&(at, nth.next().unwrap_or_default()));
+        message.fields.retain(|field| is_leaf() || !field.algorithms.is_empty());
+    }
+    let mut first = HashMap::new();
+    messages.iter().for_each(|message| {
+        let next = first.len();
+        first.entry(message.state.clone()).or_insert(next);
     });
-    let (field, rank) = match path {
-        None => ("(several fields)".into(), LAST),
-        Some(path) => {
-            let name = said.map_or("", |said| &said.message.name);
-            let field = match path.label(name).get(name.len() + 1..) {
-                Some(field) => clip(field, 120),
-                None => "(whole message)".into(),
-            };
-            (field, rank.get(path).copied().unwrap_or(LAST - 1))
+    messages.sort_by_key(|message| first[&message.state]);
+    messages
+}
+
+#[derive(Default)]
+struct Table {
+    messages: Vec<Message>,
+    by_name: HashMap<(String, String), usize>,
+    fields: HashMap<(usize, String), usize>,
+    leaves: HashSet<(usize, usize)>,
+}
+
+impl Table {
+    fn message(&mut self, state: String, name: String) -> usize {
+        *self.by_name.entry((state, name)).or_insert_with_key(|(state, name)| {
+            self.messages.push(Message { state: state.clone(), name: name.clone(), ..Message::default() });
+            self.messages.len() - 1
+        })
+    }
+
+    fn field(&mut self, message: usize, name: &str) -> usize {
+        let fields = &mut self.messages[message].fields;
+        *self.fields.entry((message, name.into())).or_insert_with(|| {
+            fields.push(Field { name: name.into(), ..Field::default() });
+            fields.len() - 1
+        })
+    }
+}
+
+/// Sums what there is no room for. Whether there was any.
+fn fold(messages: &mut Vec<Message>) -> bool {
+    let mut folded = messages.len() > MAX_MESSAGES;
+    if folded {
+        let mut rest =
+            Message { state: "(other states)".into(), name: "(other messages)".into(), ..Message::default() };
+        for message in messages.drain(MAX_MESSAGES..) {
+            rest.counts += message.counts;
+            rest.findings.extend(message.findings);
         }
-    };
-    Placed { order: (*conversation, step, rank), message, field, tally }
+        messages.push(rest);
+    }
+    let (mut fields_left, mut cells_left) = (MAX_FIELDS, MAX_CELLS);
+    for Message { fields, algorithms, .. } in messages {
+        if fields.len() > fields_left {
+            let mut rest = Field { name: "(other fields)".into(), ..Field::default() };
+            for field in fields.drain(fields_left / 2..) {
+                rest.counts += field.counts;
+                rest.findings.extend(field.findings);
+                field.algorithms.into_iter().for_each(|(name, more)| *rest.algorithms.entry(name).or_default() += more);
+            }
+            fields.push(rest);
+            folded = true;
+        }
+        fields_left = fields_left.saturating_sub(fields.len());
+        match cells_left.checked_sub(fields.iter().map(|field| field.algorithms.len()).sum()) {
+            Some(left) => cells_left = left,
+            None => {
+                algorithms.clear();
+                fields.iter_mut().for_each(|field| field.algorithms.clear());
+                folded = true;
+            }
+        }
+    }
+    folded
 }

@@ -3,13 +3,13 @@
 use super::error::Fault;
 use super::intern::{self, Interner};
 use super::pack::{deflate, inflate, pack, unpack};
-use midfuzz_core::Name;
 use midfuzz_core::case::{Case, CaseId, Series};
 use midfuzz_core::finding::Symptom;
+use midfuzz_core::focus::Focus;
 use midfuzz_core::outcome::{Outcome, Transcript, Verdict};
-use midfuzz_core::path::Path;
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
+use std::collections::hash_map::{Entry, HashMap};
 use std::ops::{ControlFlow, RangeInclusive};
 
 /// A verdict without its symptom or reason.
@@ -29,20 +29,6 @@ pub struct Filter {
     pub finding: Option<u32>,
 }
 
-/// What a case tests, as far as reports group by it.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Aim {
-    pub(crate) conversation: usize,
-    pub(crate) algorithm: Name,
-    /// Of the first edit. `None` with no edit.
-    pub(crate) step: Option<usize>,
-    /// `None` unless all the edits name one field.
-    pub(crate) path: Option<Path>,
-    /// The last message that the case inserts.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) inserted: Option<Name>,
-}
-
 #[derive(Serialize, Deserialize)]
 struct Details<S, T> {
     symptom: Option<S>,
@@ -50,7 +36,7 @@ struct Details<S, T> {
 }
 
 const NUMBER_BITS: u32 = 56;
-const MAX_NUMBER: u64 = (1 << NUMBER_BITS) - 1;
+pub(super) const MAX_NUMBER: u64 = (1 << NUMBER_BITS) - 1;
 /// A series is stored as the place of its letter here, which keeps the order of ids, or else as the letter itself.
 const LETTERS: [&str; 6] = ["", "R", "T", "P", "S", "B"];
 
@@ -61,7 +47,7 @@ fn keys(series: Series) -> RangeInclusive<u64> {
     first..=first | MAX_NUMBER
 }
 
-fn key(id: CaseId) -> Option<u64> {
+pub(super) fn key(id: CaseId) -> Option<u64> {
     (id.number <= MAX_NUMBER).then(|| keys(id.series).start() | id.number)
 }
 
@@ -75,19 +61,6 @@ impl VerdictKind {
     pub(super) fn from_code(code: u8) -> Result<VerdictKind, Fault> {
         let all = [VerdictKind::Pass, VerdictKind::Fail, VerdictKind::Inconclusive, VerdictKind::NotRun];
         all.get(usize::from(code)).copied().ok_or_else(|| Fault::Damaged(format!("there is no verdict {code}")))
-    }
-}
-
-impl Aim {
-    fn of(case: &Case) -> Aim {
-        let first = case.edits.first();
-        let alone = first.filter(|first| case.edits.iter().all(|it| it.step == first.step && it.path == first.path));
-        let (step, path) = (first.map(|edit| edit.step), alone.map(|edit| edit.path.clone()));
-        let inserted = case.edits.iter().rev().find_map(|edit| match &edit.change {
-            midfuzz_core::case::Change::Insert(insert) => Some(insert.name.clone()),
-            _ => None,
-        });
-        Aim { conversation: case.conversation, algorithm: case.algorithm.clone(), step, path, inserted }
     }
 }
 
@@ -106,7 +79,7 @@ pub(super) fn put(db: &Connection, interner: &mut Interner, outcomes: &[(Outcome
         };
         insert.execute(params![
             key,
-            interner.id(db, &serde_json::to_vec(&Aim::of(case))?)?,
+            interner.id(db, &serde_json::to_vec(&case.focus())?)?,
             verdict as u8,
             reason.map(|reason| interner.id(db, reason.as_bytes())).transpose()?,
             interner.id(db, &serde_json::to_vec(&outcome.answer)?)?,
@@ -132,17 +105,33 @@ pub(super) fn get(db: &Connection, id: CaseId) -> Result<Option<(Outcome, Option
     rows.next()?.map(|row| read(db, row)).transpose()
 }
 
+/// `wanted` is asked once for each focus and reason, and only what it wants is unpacked.
 pub(super) fn each(
     db: &Connection,
     filter: Filter,
+    after: Option<CaseId>,
+    mut wanted: impl FnMut(&Focus, Option<&str>) -> bool,
     mut visit: impl FnMut(Outcome, Option<u32>) -> ControlFlow<()>,
 ) -> Result<(), Fault> {
     let keys = filter.series.map_or(0..=i64::MAX as u64, keys);
+    let keys = after.and_then(key).map_or(*keys.start(), |after| (after + 1).max(*keys.start()))..=*keys.end();
+    let mut known = HashMap::<(u64, Option<u64>), bool>::new();
     let verdict = filter.verdict.map(|verdict| format!("AND verdict = {}", verdict as u8)).unwrap_or_default();
     let finding = filter.finding.map(|number| format!("AND finding = {number}")).unwrap_or_default();
     let mut select = db.prepare(&format!("{SELECT} WHERE id BETWEEN ? AND ? {verdict} {finding} ORDER BY id"))?;
     let mut rows = select.query([keys.start(), keys.end()])?;
     while let Some(row) = rows.next()? {
+        let is_wanted = match known.entry((row.get(1)?, row.get(3)?)) {
+            Entry::Occupied(entry) => *entry.get(),
+            Entry::Vacant(entry) => {
+                let (focus, reason) = *entry.key();
+                let reason = reason.map(|id| intern::text(db, id)).transpose()?;
+                *entry.insert(wanted(&intern::json(db, focus)?, reason.as_deref()))
+            }
+        };
+        if !is_wanted {
+            continue;
+        }
         let (outcome, finding) = read(db, row)?;
         if visit(outcome, finding).is_break() {
             break;
@@ -166,7 +155,7 @@ pub(super) fn done(db: &Connection, series: Series) -> Result<Vec<RangeInclusive
 
 fn read(db: &Connection, row: &Row) -> Result<(Outcome, Option<u32>), Fault> {
     let id = case_id(row.get(0)?)?;
-    let Aim { conversation, algorithm, .. } = intern::json(db, row.get(1)?)?;
+    let Focus { conversation, algorithm, .. } = intern::json(db, row.get(1)?)?;
     let Details::<Symptom, Transcript> { symptom, transcript } = match row.get::<_, Option<Vec<u8>>>(9)? {
         Some(deflated) => inflate(&deflated)?,
         None => Details { symptom: None, transcript: None },

@@ -4,24 +4,28 @@ mod cases;
 mod coverage;
 mod error;
 mod folder;
+mod history;
 mod intern;
 mod knowledge;
 mod notices;
 mod pack;
 mod recordings;
+mod review;
 mod summary;
 
 pub use cases::{Filter, VerdictKind};
 pub use coverage::{Coverage, Point};
 pub use error::StoreError;
+pub use history::{Census, Milestone, TestedFile};
 pub use knowledge::{Incident, Knowledge, Recalled};
 pub use notices::{Clue, Glimpse, Moment, Nearest, Notice, Precursors, Similar};
 pub use recordings::{add_recording, read_recordings, write_recordings};
+pub use review::{Assessment, Class, Settlement, Severity};
 pub use summary::{FindingSummary, Reason, Summary};
 
-pub(crate) use cases::Aim;
 pub(crate) use error::At;
 pub(crate) use folder::{make_private, remove_if_there};
+pub(crate) use review::Settled;
 pub(crate) use summary::Tally;
 
 use error::Fault;
@@ -29,6 +33,7 @@ use folder::Lock;
 use intern::Interner;
 use midfuzz_core::case::{CaseId, Series};
 use midfuzz_core::finding::Finding;
+use midfuzz_core::focus::Focus;
 use midfuzz_core::outcome::Outcome;
 use midfuzz_core::recording::Recording;
 use rusqlite::{Connection, params};
@@ -75,6 +80,11 @@ pub struct RunInfo {
     pub resumed_after: Vec<u64>,
     /// `None` for a run with no feedback.
     pub coverage: Option<Coverage>,
+    /// The target's program first. Empty for a target that midfuzz attached to.
+    pub files: Vec<TestedFile>,
+    /// The operating system, kernel and processor.
+    pub system: String,
+    pub timeline: Vec<Milestone>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -164,6 +174,10 @@ impl Store {
         })
     }
 
+    pub fn recording_count(&self) -> Result<usize, StoreError> {
+        self.read(recording_count)
+    }
+
     /// Adds a recording after those that the run has, and with it a document.
     pub fn add_recording(&mut self, recording: &Recording, document: (&str, &str)) -> Result<(), StoreError> {
         let (dir, count) = (self.dir.clone(), self.write(|_, _| Ok(())).and_then(|()| self.read(recording_count))?);
@@ -218,11 +232,37 @@ impl Store {
         filter: Filter,
         visit: impl FnMut(Outcome, Option<u32>) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
-        self.read(|db| cases::each(db, filter, visit))
+        self.each_wanted(filter, None, |_, _| true, visit)
+    }
+
+    /// The same for the cases after an id whose focus and reason are `wanted`.
+    pub(crate) fn each_wanted(
+        &self,
+        filter: Filter,
+        after: Option<CaseId>,
+        wanted: impl FnMut(&Focus, Option<&str>) -> bool,
+        visit: impl FnMut(Outcome, Option<u32>) -> ControlFlow<()>,
+    ) -> Result<(), StoreError> {
+        self.read(|db| cases::each(db, filter, after, wanted, visit))
+    }
+
+    /// One of the documents that are JSON, if the run has it.
+    fn document<T: serde::de::DeserializeOwned>(&self, name: &str) -> Result<Option<T>, StoreError> {
+        self.read(|db| {
+            let mut select = db.prepare("SELECT text FROM documents WHERE name = ?")?;
+            let text = select.query_map([name], |row| row.get::<_, String>(0))?.next().transpose()?;
+            Ok(text.map(|text| serde_json::from_str(&text)).transpose()?)
+        })
     }
 
     pub fn summary(&self) -> Result<Summary, StoreError> {
         self.read(|db| summary::summarise(db, info(db)?, &findings(db)?))
+    }
+
+    /// Whether a process is writing the run. It goes by the log, and takes no lock that could turn a writer away.
+    pub(crate) fn is_being_written(&self) -> bool {
+        let age = |name| self.dir.join(name).metadata().and_then(|file| file.modified()).map(|at| at.elapsed());
+        age("run.db-wal").is_ok_and(|age| age.unwrap_or_default().as_secs() < 10)
     }
 
     pub(crate) fn tallies(&self) -> Result<Vec<Tally>, StoreError> {

@@ -9,7 +9,7 @@ CREATE TABLE interned (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL);
 
 CREATE TABLE cases (
     id INTEGER PRIMARY KEY,    -- series << 56 | number
-    aim INTEGER NOT NULL,      -- interned JSON: conversation, algorithm, step, path
+    aim INTEGER NOT NULL,      -- interned JSON: the case's focus
     verdict INTEGER NOT NULL,  -- 0 pass, 1 fail, 2 inconclusive, 3 not run
     reason INTEGER,            -- interned text
     answer INTEGER NOT NULL,   -- interned JSON

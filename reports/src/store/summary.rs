@@ -1,14 +1,15 @@
 //! Counts over a whole run. Memory follows the number of groups and not of cases.
 
-use super::cases::{Aim, VerdictKind, case_id};
+use super::cases::{MAX_NUMBER, VerdictKind, case_id};
 use super::error::Fault;
 use super::{Coverage, RunInfo, intern};
 use midfuzz_core::case::CaseId;
 use midfuzz_core::finding::{Finding, Kind};
+use midfuzz_core::focus::Focus;
 use midfuzz_core::outcome::Answer;
 use rusqlite::Connection;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 /// How many cases are named for each reason.
 const EXAMPLES: usize = 5;
@@ -65,9 +66,10 @@ pub struct Reason {
     pub examples: Vec<CaseId>,
 }
 
-/// How many cases with one aim came out in one way. Several tallies may have the same aim and outcome.
+/// How many cases with one focus came out in one way. Several tallies may be alike in all but their count.
 pub(crate) struct Tally {
-    pub(crate) aim: Aim,
+    pub(crate) focus: Focus,
+    pub(crate) is_planned: bool,
     pub(crate) verdict: VerdictKind,
     pub(crate) answer: Answer,
     pub(crate) finding: Option<u32>,
@@ -75,17 +77,17 @@ pub(crate) struct Tally {
 }
 
 pub(super) fn tallies(db: &Connection) -> Result<Vec<Tally>, Fault> {
-    let mut select = db.prepare("SELECT aim, verdict, answer, finding, count(*) FROM cases GROUP BY 1, 2, 3, 4")?;
-    let tally = |row: &rusqlite::Row| {
-        Ok(Tally {
-            aim: intern::json(db, row.get(0)?)?,
-            verdict: VerdictKind::from_code(row.get(1)?)?,
-            answer: intern::json(db, row.get(2)?)?,
-            finding: row.get(3)?,
-            cases: row.get(4)?,
-        })
+    let mut select = db.prepare("SELECT aim, id <= ?, verdict, answer, finding FROM cases")?;
+    let (mut rows, mut groups) =
+        (select.query([MAX_NUMBER])?, HashMap::<(u64, bool, u8, u64, Option<u32>), u64>::new());
+    while let Some(row) = rows.next()? {
+        *groups.entry(row.try_into()?).or_default() += 1;
+    }
+    let tally = |((focus, is_planned, verdict, answer, finding), cases)| {
+        let (focus, answer) = (intern::json(db, focus)?, intern::json(db, answer)?);
+        Ok(Tally { focus, is_planned, verdict: VerdictKind::from_code(verdict)?, answer, finding, cases })
     };
-    select.query_and_then([], tally)?.collect()
+    groups.into_iter().map(tally).collect()
 }
 
 pub(super) fn summarise(db: &Connection, info: RunInfo, findings: &[Finding]) -> Result<Summary, Fault> {

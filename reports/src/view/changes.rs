@@ -1,6 +1,7 @@
 //! What a case changed in each message: the fields, and the bytes in hex beside the original.
 
 use super::clip;
+use super::tree::{Branch, branches};
 use midfuzz_core::case::{Case, Change, Edit};
 use midfuzz_core::codec::{EditError, Layout, Parsed};
 use midfuzz_core::edit;
@@ -24,6 +25,8 @@ const MAX_ROWS: usize = 24;
 pub(crate) struct Changed {
     pub(crate) message: String,
     pub(crate) fields: Vec<Field>,
+    /// The same among their neighbours. Empty where an edit does not keep to a field.
+    tree: Vec<Branch>,
     pub(crate) original: Dump,
     pub(crate) sent: Dump,
 }
@@ -31,6 +34,8 @@ pub(crate) struct Changed {
 #[derive(Serialize)]
 pub(crate) struct Field {
     pub(crate) label: String,
+    #[serde(skip)]
+    pub(super) path: Path,
     pub(crate) mark: Mark,
     pub(crate) original: String,
     pub(crate) sent: String,
@@ -89,6 +94,7 @@ pub(crate) fn changed(
             by_field(script, sent, &edits).unwrap_or_else(|| (Vec::new(), by_byte(sent)));
         Changed {
             message: clip(&sent.original.name, 40),
+            tree: branches(&sent.original, &fields),
             fields,
             original: dump(&sent.original_bytes, &original, width),
             sent: dump(&sent.bytes, &edited, width),
@@ -136,7 +142,13 @@ fn by_field(script: &Script, sent: &Sent, edits: &[&Edit]) -> Option<(Vec<Field>
                 marks[1].push((new, Mark::Changed));
                 let (label, original) =
                     (path.label(&sent.original.name), quote(sent.original_bytes.get(old.clone())?, 24));
-                fields.push(Field { label, mark: Mark::Changed, original, sent: edit?.change.to_string() });
+                fields.push(Field {
+                    label,
+                    path: path.clone(),
+                    mark: Mark::Changed,
+                    original,
+                    sent: edit?.change.to_string(),
+                });
                 continue;
             }
             _ => after_spans.get(path).map(|span| (*span).clone()),
@@ -165,7 +177,7 @@ fn by_field(script: &Script, sent: &Sent, edits: &[&Edit]) -> Option<(Vec<Field>
         // Both as values, or both as bytes, so that they can be compared.
         let values = spell(&sent.original, path).zip(value);
         let (original, value) = values.unwrap_or_else(|| (wire(old_bytes), wire(new_bytes)));
-        fields.push(Field { label: path.label(&sent.original.name), mark, original, sent: value });
+        fields.push(Field { label: path.label(&sent.original.name), path: path.clone(), mark, original, sent: value });
         marks[0].push((old.clone(), mark));
         marks[1].push((new, mark));
     }
@@ -209,7 +221,7 @@ fn wire(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
 }
 
-fn spell(message: &Message, path: &Path) -> Option<String> {
+pub(super) fn spell(message: &Message, path: &Path) -> Option<String> {
     let node = message.tree.get(path)?;
     match &node.value {
         Value::Int(value) if node.field.role == Role::Checksum => Some(format!("{value:#x}")),

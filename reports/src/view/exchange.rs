@@ -3,12 +3,10 @@
 use super::clip;
 use midfuzz_core::Side;
 use midfuzz_core::codec::Framing;
-use midfuzz_core::outcome::{Entry, Happened, Transcript};
+use midfuzz_core::outcome::{Entry, Happened, Outcome, Transcript};
+use midfuzz_core::script::{Script, Sent};
 use midfuzz_core::text::quote;
 use serde::Serialize;
-
-/// Of each message.
-const BYTES: usize = 64;
 
 #[derive(Serialize)]
 pub(crate) struct Line {
@@ -28,12 +26,13 @@ pub(crate) struct Line {
 }
 
 /// Of a transcript with more than `limit` entries: its start, its end and the first edited messages between them.
-pub(crate) fn lines(transcript: &Transcript, target: Side, limit: usize) -> Vec<Line> {
+/// Each message shows its first `shown` bytes.
+pub(crate) fn lines(transcript: &Transcript, target: Side, limit: usize, shown: usize) -> Vec<Line> {
     let (entries, mut lines, mut skipped) = (&transcript.entries, Vec::new(), 0);
     for (at, entry) in entries.iter().enumerate() {
         let at_an_end = at < limit / 2 || entries.len() - at <= limit / 2;
         if at_an_end || (matches!(entry.what, Happened::Said { edited: true, .. }) && lines.len() < limit) {
-            lines.push(line(entry, target, std::mem::take(&mut skipped)));
+            lines.push(line(entry, target, std::mem::take(&mut skipped), shown));
         } else {
             skipped += 1;
         }
@@ -41,7 +40,21 @@ pub(crate) fn lines(transcript: &Transcript, target: Side, limit: usize) -> Vec<
     lines
 }
 
-fn line(entry: &Entry, target: Side, skipped: usize) -> Line {
+/// The messages that a case sends if it runs to its end, for one whose exchange was not kept. They have no times.
+pub fn as_sent(script: &Script, outcome: &Outcome) -> Option<Transcript> {
+    let entry = |sent: Sent| {
+        let edited = sent.inserted.is_some() || !sent.edits(&outcome.case).is_empty();
+        let step = &script.conversation.steps[sent.step];
+        let what =
+            Happened::Said { name: sent.original.name, bytes: sent.bytes, step: None, edited, states: Vec::new() };
+        Entry { micros: 0, channel: step.channel, by: script.conversation.target.other(), what }
+    };
+    Some(Transcript {
+        entries: script.render(&outcome.case, &outcome.differences).ok()?.into_iter().map(entry).collect(),
+    })
+}
+
+fn line(entry: &Entry, target: Side, skipped: usize, shown: usize) -> Line {
     let event = |what: &str| (what.to_owned(), String::new(), false, String::new());
     let (what, bytes, edited, states) = match &entry.what {
         Happened::Opened { endpoint: midfuzz_core::codec::HOOKS, .. } => event("opens the hooks"),
@@ -51,7 +64,7 @@ fn line(entry: &Entry, target: Side, skipped: usize) -> Line {
         Happened::Reset => event("resets"),
         Happened::Upgraded(handshake) => event(&handshake.describe(entry.by)),
         Happened::Said { name, bytes, edited, states, .. } => {
-            (clip(name, 40).replace('\n', "\\n"), quote(bytes, BYTES), *edited, clip(&states.join(", "), 80))
+            (clip(name, 40).replace('\n', "\\n"), quote(bytes, shown), *edited, clip(&states.join(", "), 80))
         }
     };
     let (millis, channel) = (format!("{:.2}", entry.micros as f64 / 1000.), entry.channel.saturating_add(1));

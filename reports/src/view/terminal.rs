@@ -10,6 +10,8 @@ use std::fmt::Write;
 
 const HEX_WIDTH: usize = 16;
 const MAX_LINES: usize = 200;
+/// Of each message.
+const BYTES: usize = 64;
 const MAX_FRAMES: usize = 16;
 
 /// The case, its verdict, the bytes that it changed, and its exchange if that was kept.
@@ -31,6 +33,11 @@ pub fn show_case(script: &Script, outcome: &Outcome) -> String {
     }
     if let Some(transcript) = &outcome.transcript {
         _ = write!(text, "\nexchange:\n{}", show_transcript(transcript));
+    } else if let Some(sent) = super::as_sent(script, outcome) {
+        text.push_str("\nits messages (the replies were not kept):\n");
+        for Line { channel, what, bytes, edited, .. } in lines(&sent, Side::Server, MAX_LINES, BYTES) {
+            _ = writeln!(text, "  [{channel}] {}{what} {bytes}", if edited { '*' } else { ' ' });
+        }
     }
     inert(&text)
 }
@@ -38,7 +45,9 @@ pub fn show_case(script: &Script, outcome: &Outcome) -> String {
 /// A line for each entry: time, channel, side and what it did. `*` marks an edited message.
 pub fn show_transcript(transcript: &Transcript) -> String {
     let mut text = String::new();
-    for Line { skipped, millis, channel, by, what, bytes, edited, .. } in lines(transcript, Side::Server, MAX_LINES) {
+    for Line { skipped, millis, channel, by, what, bytes, edited, .. } in
+        lines(transcript, Side::Server, MAX_LINES, BYTES)
+    {
         if skipped > 0 {
             _ = writeln!(text, "  ... {skipped} more");
         }

@@ -101,7 +101,7 @@ fn damage_anywhere_in_the_database_is_bad_input_and_no_panic() {
         fs::write(&path, bytes).unwrap();
         let read = Store::open(dir.path()).and_then(|store| {
             store.each_outcome(Filter::default(), |_, _| std::ops::ControlFlow::Continue(()))?;
-            render(&store, &[], Kind::Json)
+            render(&store, &Default::default(), Kind::Json, &Default::default())
         });
         if let Err(error) = read {
             assert!(error.is_bad_input(), "at {at}: {error}");

@@ -7,7 +7,7 @@ use midfuzz_core::case::{Blob, Change, Series};
 use midfuzz_core::codec::Framing;
 use midfuzz_core::finding::{Finding, Frame, Threshold};
 use midfuzz_core::outcome::{Answer, Happened, Outcome, Verdict};
-use midfuzz_reports::{Kind, RunInfo, Store, render, show_case};
+use midfuzz_reports::{Context, Kind, RunInfo, Store, render, show_case};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
@@ -42,7 +42,8 @@ fn stored(info: RunInfo, rows: &[Row], findings: &[Finding]) -> (TempDir, Store)
 }
 
 fn page(store: &Store, kind: Kind) -> String {
-    render(store, &[script(Framing::Stream)], kind).unwrap()
+    let context = Context { scripts: vec![script(Framing::Stream)], ..Context::default() };
+    render(store, &context, kind, &Default::default()).unwrap()
 }
 
 fn data(store: &Store) -> Value {
@@ -79,13 +80,16 @@ fn cases_are_counted_by_message_field_and_algorithm_in_wire_order() {
     let names = |list: &Value| list.as_array().unwrap().iter().map(|item| item["name"].clone()).collect::<Value>();
     assert_eq!(
         (names(messages), names(&messages[1]["fields"])),
-        (json!(["HELLO", "PUT"]), json!(["session", "value"]))
+        (
+            json!(["HELLO", "PUT"]),
+            json!(["letter", "size", "session", "auth_size", "auth", "value_size", "value", "crc"])
+        )
     );
-    let expected = json!([{
-        "name": "buffers", "pass": 1, "fail": 1, "inconclusive": 0, "not_run": 0,
-        "usual": 1, "other": 0, "closed": 1, "silent": 0, "undelivered": 0, "findings": [1],
-    }]);
-    assert_eq!(messages[1]["fields"][1]["algorithms"], expected);
+    let expected = json!({"buffers": {
+        "planned": 0, "delivered": 2, "rejected": 0, "fail": 1, "inconclusive": 0, "not_run": 0, "never_reached": 0,
+    }});
+    let value = messages[1]["fields"].as_array().unwrap().iter().find(|field| field["name"] == "value").unwrap();
+    assert_eq!((&value["algorithms"], &value["findings"]), (&expected, &json!([1])));
 }
 
 #[test]
@@ -95,7 +99,7 @@ fn a_run_that_is_empty_unfinished_or_undecided_is_not_shown_as_passed() {
         let rows: Vec<Row> = (1..).zip(verdicts).map(|(at, verdict)| (numbered(at, verdict.clone()), None)).collect();
         let (_dir, store) = stored(info, &rows, &[]);
         let state = data(&store)["state"].as_str().unwrap().to_owned();
-        assert!(page(&store, Kind::Html).contains(&format!("<header class=\"{state}\">")));
+        assert!(page(&store, Kind::Html).contains(&format!("<p class=\"headline {state}\">")));
         state
     };
     assert_eq!(state(ended(), &[Verdict::Pass]), "passed");
@@ -142,7 +146,8 @@ fn hostile_text_stays_text_in_every_output() {
         |event: &&Event| matches!(event, Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Link { .. }));
     let is_title = |event: &&Event| matches!(event, Event::Start(Tag::Heading { level: HeadingLevel::H1, .. }));
     assert_eq!((events.iter().find(is_live), events.iter().filter(is_title).count()), (None, 1));
-    assert_eq!(events.iter().filter(|event| matches!(event, Event::Start(Tag::Table(_)))).count(), 6, "{markdown}");
+    let tables = events.iter().filter(|event| matches!(event, Event::Start(Tag::Table(_)))).count();
+    assert_eq!(tables, markdown.lines().filter(|line| line.starts_with("|--")).count(), "{markdown}");
 }
 
 #[test]

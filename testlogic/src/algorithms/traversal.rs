@@ -8,7 +8,7 @@ use midfuzz_core::case::Blob;
 pub(crate) const ALGORITHM: Builtin = Builtin {
     name: "traversal",
     version: 1,
-    summary: "Paths out of the served folder, to /proc/version, in several spellings",
+    summary: "Paths out of the served folder, to a harmless file, in several spellings",
     cwes: &[22, 23, 36],
     offer,
 };

@@ -30,11 +30,7 @@ impl Aim {
     }
 
     fn fits_field(&self, said: &Said, path: &Path) -> bool {
-        let Some(field) = &self.field else { return true };
-        // A label starts with the message's name, which the path may lack.
-        let labelled = field.split_once('.').filter(|(name, _)| same(name, &said.message.name));
-        std::iter::successors(Some(path.clone()), Path::parent)
-            .any(|path| path.ends_like(field) || labelled.is_some_and(|(_, rest)| path.ends_like(rest)))
+        self.field.as_ref().is_none_or(|field| path.lies_in(&said.message.name, field))
     }
 
     fn fits_algorithm(&self, name: &str) -> bool {

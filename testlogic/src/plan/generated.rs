@@ -23,7 +23,7 @@ const MOST_TESTED: usize = 32;
 #[derive(Default)]
 pub(super) struct Generated {
     /// Each is a case as it stands, with its conversation.
-    valid: Vec<(usize, Edit)>,
+    pub(super) valid: Vec<(usize, Edit)>,
     pub(super) messages: Vec<Planned>,
     turns: Turns,
 }

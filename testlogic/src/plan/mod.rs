@@ -4,6 +4,7 @@
 //! A number then leads straight to a message, a site in it, an algorithm and an index, by taking turns at each level.
 
 mod aim;
+mod census;
 mod generated;
 mod harvest;
 mod open;
@@ -19,6 +20,7 @@ pub(crate) use open::{Opening, Scope};
 use crate::seed::mix;
 use crate::sequence::Sequences;
 use aim::Aims;
+use census::Strays;
 use generated::Generated;
 use harvest::Harvest;
 use midfuzz_core::algorithm::{Algorithm, Site};
@@ -112,6 +114,7 @@ impl Planned {
 struct Tested {
     place: Place,
     lanes: Vec<(usize, Kept)>,
+    strays: Strays,
     turns: Turns,
 }
 
@@ -201,7 +204,7 @@ impl Plan {
         };
         let (mut fields, mut sieve) = (Vec::new(), Sieve::new(planned));
         for place in sites::places(said, aims, self.options.destructive) {
-            let (site, mut lanes) = (self.site(planned, &place), Vec::new());
+            let (site, mut lanes, mut strays) = (self.site(planned, &place), Vec::new(), Strays::default());
             let aimed = aims.at(said, &place.path);
             sieve.enter(&place);
             for (at, (name, algorithm)) in self.algorithms.iter().enumerate() {
@@ -211,7 +214,11 @@ impl Plan {
                 let is_brief = place.brief || planned.insert.is_some();
                 let count = algorithm.count(&site).min(if is_brief { BRIEF_INDEXES } else { MOST_INDEXES });
                 let offered = (0..count).map(|index| algorithm.edits(&site, index));
-                let kept: Kept = offered.map(|edits| can_be_built(&edits) && sieve.admits(&place, &edits)).collect();
+                let admit = |edits: Vec<Edit>| {
+                    let is_admitted = can_be_built(&edits) && sieve.admits(&place, &edits);
+                    is_admitted.then(|| strays.note(planned, &place.path, name, edits)).is_some()
+                };
+                let kept: Kept = offered.map(admit).collect();
                 if kept.len() > 0 {
                     aims.fitted(&aimed, name);
                     lanes.push((at, kept));
@@ -219,7 +226,7 @@ impl Plan {
             }
             if !lanes.is_empty() {
                 let turns = Turns::new(lanes.iter().map(|(_, kept)| kept.len()));
-                fields.push(Tested { place, lanes, turns });
+                fields.push(Tested { place, lanes, strays, turns });
             }
         }
         fields

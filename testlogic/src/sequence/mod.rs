@@ -26,6 +26,17 @@ pub(crate) const ALGORITHMS: [(&str, u32); 8] = [
     ("graft", 841),
     ("shuffle", 841),
 ];
+/// What each of them tries.
+pub(crate) const SUMMARIES: [&str; 8] = [
+    "A message left out",
+    "A message sent again, once and many times",
+    "A message sent earlier or later than its turn",
+    "Each kind of message in each state",
+    "The connection closed or reset in each state",
+    "A wait before a message, also past the statechart's timeouts",
+    "One conversation continued with the messages of another",
+    "Short runs of messages in any order",
+];
 /// The algorithm of the sequences that a campaign spells out.
 const SPELLED: &str = "sequence";
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 use std::fmt;
 use std::fs::File;
 use std::io::{Read, Seek, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -58,6 +59,12 @@ impl Running {
 
     pub(crate) fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
+    }
+
+    /// Standard output and error so far.
+    pub(crate) fn printed(&self) -> String {
+        let read = |file: &File| std::fs::read(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap();
+        String::from_utf8_lossy(&self.output.each_ref().map(read).concat()).into_owned()
     }
 
     /// SIGKILL for the one process alone, and not for what it has started.

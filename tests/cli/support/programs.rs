@@ -25,7 +25,8 @@ pub(crate) fn program(name: &str, flags: &str) -> PathBuf {
         std::fs::create_dir_all(&folder).unwrap();
         let mut gcc = Command::new("gcc");
         gcc.current_dir(sources).args(["-Wall", "-Wextra", "-Werror", "-g", "-pthread"]).args(flags.split_whitespace());
-        gcc.arg(format!("{name}.c")).args(["faults", "awkward", "ordered"].contains(&name).then_some("serve.c"));
+        gcc.arg(format!("{name}.c"))
+            .args(["faults", "awkward", "hostile", "ordered"].contains(&name).then_some("serve.c"));
         let output = gcc.arg("-o").arg(&new).output().expect("the tests need gcc");
         assert!(output.status.success(), "{gcc:?}\n{}", String::from_utf8_lossy(&output.stderr));
         std::fs::rename(new, &path).unwrap();
