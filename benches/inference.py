@@ -143,6 +143,6 @@ if __name__ == "__main__":
             case ["fields", *given]:
                 fields(Path(temporary), given)
             case ["branches", *given]:
-                branches(Path(temporary), given[0] if given else "50000")
+                branches(Path(temporary), given[0] if given else "15000")
             case _:
                 sys.exit("usage: scripts/bench-inference fields [FORMAT=CAPTURE...] | branches [CASES]")

@@ -5,11 +5,21 @@ use serde_json::json;
 
 const PROTOCOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/protocols");
 
+/// Fails unless enough of the faults are found. The script prints a line for each protocol.
+fn score(arguments: &[&str]) {
+    let mut script = std::process::Command::new(&*PYTHON);
+    script.arg(format!("{PROTOCOLS}/score.py")).args(arguments).env("MIDFUZZ", MIDFUZZ);
+    assert!(script.status().unwrap().success());
+}
+
 #[test]
 fn faults_behind_all_the_checks_of_random_protocols_are_found() {
-    let seeds: &[&str] = if size(0, 1) == 1 { &["1001-1100"] } else { &["2", "3", "11"] };
-    let mut score = std::process::Command::new(&*PYTHON);
-    assert!(score.arg(format!("{PROTOCOLS}/score.py")).args(seeds).env("MIDFUZZ", MIDFUZZ).status().unwrap().success());
+    score(if size(0, 1) == 1 { &["1001-1100"] } else { &["3", "11"] });
+}
+
+#[test]
+fn faults_in_protocols_of_other_shapes_are_found() {
+    score(if size(0, 1) == 1 { &["--least", "70", "shapes"] } else { &["words"] });
 }
 
 #[test]

@@ -168,6 +168,8 @@ impl Column<'_> {
                 before.map(|before| before.zip(now).is_some_and(|(before, now)| before.checked_add(1) == Some(now))),
             );
         }
-        !steps.is_empty() && 4 * steps.iter().filter(|is_one| **is_one).count() > 3 * steps.len()
+        // Of two messages, the second may just be a byte longer.
+        let is_size = samples.len() == 2 && samples[0].sketch.bytes.len() + 1 == samples[1].sketch.bytes.len();
+        !steps.is_empty() && !is_size && 4 * steps.iter().filter(|is_one| **is_one).count() > 3 * steps.len()
     }
 }

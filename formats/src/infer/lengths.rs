@@ -433,6 +433,8 @@ static LAYOUTS: std::sync::LazyLock<Vec<Layout>> = std::sync::LazyLock::new(|| {
         (1, false, 1, 6),
         (2, false, 1, 5),
         (4, false, 1, 4),
+        (2, false, 4, 7),
+        (4, false, 4, 6),
     ];
     let all = headers.into_iter().flat_map(|(tag, gap, doubt)| {
         rests.map(|(trailer, inclusive, align, more)| Layout {

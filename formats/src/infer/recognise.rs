@@ -16,7 +16,7 @@ const NOTATIONS: [&str; 5] = ["json", "xml", "ber", "protobuf", "wsframe"];
 /// The evidence, in about bits, that the messages must give on average.
 const ENOUGH: i64 = 12;
 /// With one message that gives so much, such as a log-in that names its protocol, the others need give only some.
-const TELLING: i64 = 30;
+const TELLING: i64 = 28;
 /// So many recordings must fit a format before it is tried on the rest.
 const FIRST: usize = 3;
 
@@ -57,7 +57,9 @@ fn evidence(node: &Node) -> i64 {
             }
         }
         (_, Shape::Int(int), Value::Int(value)) if !int.named.is_empty() => {
-            let chance = ((int.max - int.min + 1) / int.named.len() as i128).max(1).ilog2().min(8);
+            // Digits are rarer than a small integer is.
+            let most = if matches!(int.form, IntForm::Text { .. }) { 14 } else { 8 };
+            let chance = ((int.max - int.min + 1) / int.named.len() as i128).max(1).ilog2().min(most);
             if int.named.iter().any(|(_, named)| named == value) { chance.into() } else { -4 }
         }
         (_, Shape::Bytes(shape), Value::Bytes(value))

@@ -158,10 +158,13 @@ impl Rule {
         let (mut values, mut inputs, mut missed) = (HashSet::new(), Vec::new(), 0);
         for message in messages {
             match self.apply(message) {
-                Some(sum) if values.insert(&message[sum.at.clone()]) => {
-                    inputs.push(covered(message, &sum.covers, &sum.at))
+                Some(sum) => {
+                    values.insert(&message[sum.at.clone()]);
+                    let input = covered(message, &sum.covers, &sum.at);
+                    if !inputs.contains(&input) {
+                        inputs.push(input);
+                    }
                 }
-                Some(_) => {}
                 None => missed += 1,
             }
         }
@@ -170,7 +173,8 @@ impl Rule {
         let longest = inputs.iter().map(Vec::len).max().unwrap_or(0);
         let is_copy = longest < 3 || (inputs.len() > 1 && (0..longest).filter(differs).nth(1).is_none());
         let search = if matches!(self.field, Field::Tail(..) | Field::LastWord(_)) { 10 } else { 14 };
-        let (bits, hits) = (self.summer.bits.min(64) as i32, values.len() as i32);
+        // Any byte is the xor of the others if one is, so a value that recurs by chance must not decide the place.
+        let (bits, hits) = (self.summer.bits.min(64) as i32, inputs.len().min(values.len() * 3 / 2) as i32);
         let lacking = (missed * 3).min(bits * hits / 2);
         self.evidence = if is_copy { i32::MIN } else { bits * hits - lacking - search - doubt - self.cover.doubt() };
         self
@@ -328,9 +332,8 @@ fn fit(seed: &Sketch, messages: &[&[u8]]) -> Vec<(Rule, i32)> {
 /// they are wide or several parts have the same.
 pub(super) fn find_in_parts(sketch: &Sketch, parts: &[Length], known: &[Known]) -> Vec<Sum> {
     let mut found: Vec<Sum> = Vec::new();
-    for Length { at: length, covers, .. } in
-        parts.iter().filter(|part| !sketch.is_text && part.covers.len() > 1).take(64)
-    {
+    for part in parts.iter().filter(|part| !sketch.is_text && part.covers.len() > 1).take(64) {
+        let (length, covers) = (&part.at, part.covers.start..part.end());
         let leads = [0, 1, 2, 4].into_iter().filter_map(|lead| length.start.checked_sub(lead));
         let mut starts: Vec<usize> = [covers.start, length.end].into_iter().chain(leads).collect();
         starts.dedup();

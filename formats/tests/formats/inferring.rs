@@ -130,6 +130,10 @@ fn real_traffic_is_recognised_and_lookalikes_are_not() {
             "{channel:?}"
         );
     }
+    // The least that mosquitto_pub says: no client id, and one short message.
+    let said: [&[u8]; 3] = [b"\x10\x0c\0\x04MQTT\x04\x02\0\x3c\0\0", b"\x20\x02\0\0", b"\x30\x04\0\x01ax\xe0\0"];
+    let said = [Side::Client, Side::Server, Side::Client].into_iter().zip(said.map(<[u8]>::to_vec));
+    assert_eq!(infer::recognise(&[&recording(Framing::Stream, said)]).map(|it| it.name), Some("mqtt"));
     // Each of these parses whole in some built-in format.
     for (request, reply) in [(&b"LOGIN bob\r\n"[..], &b"200 fine\r\n"[..]), (b"\x30\x05\0\x01abc", b"\x40\x02\0\x01")] {
         let said = [(Side::Client, request.to_vec()), (Side::Server, reply.to_vec())];

@@ -38,7 +38,7 @@ def attempt(name, folder):
     command += ["--cases", str(CASES), "--jobs", "1", "--json", "--out", folder / name]
     start = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
-        with open(folder / f"{name}.log", "w") as log:
+        with open(folder / f"{name}.log", "w", buffering=1) as log:
             for line in run.stderr:
                 log.write(f"{time.monotonic() - start:5.1f} {line}")
                 if line.startswith("found F1:"):
