@@ -45,8 +45,8 @@ fn run(ledger: &mut Ledger, setup: &Setup, crew: &Crew, cases: &[CaseId]) -> Res
         match outcome.verdict {
             Verdict::Pass | Verdict::Fail(_) => delivered.push(Ticket::Made(Arc::new(outcome.case))),
             _ => {
-                _ = ledger
-                    .enter(Results { outcomes: vec![Judged { outcome: *outcome, revised: true }], findings: vec![] })
+                let outcomes = vec![Judged { outcome: *outcome, revised: true }];
+                ledger.enter(Results { outcomes, ..Results::default() });
             }
         }
         ledger.commit_if_due()?;
