@@ -1,10 +1,10 @@
 //! Showing and storing bytes that may be hostile, and suggesting the word that a user meant.
 
-use std::fmt::Write;
 
 /// Bytes as printable ASCII, with `\\`, `\r`, `\n`, `\t` and `\xNN` escapes. [`unescape`] reverses it.
 pub fn escape(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
+    const HEX: &[u8; 16] = b"0123456789abcdef";
+    let mut text = String::with_capacity(bytes.len() + 16);
     for &byte in bytes {
         match byte {
             b'\\' => text.push_str("\\\\"),
@@ -12,7 +12,7 @@ pub fn escape(bytes: &[u8]) -> String {
             b'\n' => text.push_str("\\n"),
             b'\t' => text.push_str("\\t"),
             b' '..=b'~' => text.push(byte as char),
-            _ => _ = write!(text, "\\x{byte:02x}"),
+            _ => text.extend([b'\\', b'x', HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 15)]].map(char::from)),
         }
     }
     text

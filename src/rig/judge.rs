@@ -84,7 +84,8 @@ impl Rig {
 
     fn examine(&mut self, part: &Part, played: &mut Played) -> Result<Option<Symptom>> {
         let asleep = matches!(played.stuck, Some(Stuck::Asleep));
-        let mut symptom = match (self.symptom(), played.stuck.take()) {
+        let seen = if self.ended_calmly() { None } else { self.symptom() };
+        let mut symptom = match (seen, played.stuck.take()) {
             (Some(symptom), _) => Some(symptom),
             (None, Some(Stuck::Known(symptom))) => Some(*symptom),
             (None, Some(Stuck::Busy)) => Some(self.hang()),

@@ -18,6 +18,9 @@ use std::{io, ptr};
 /// that limit, and unlike a session, a parent or an environment it survives all that a daemon does to detach itself.
 const MARK: u64 = 1 << 40;
 
+/// How late Linux may fire a timer, in nanoseconds. A supervisor asks for less, and its children would inherit that.
+const USUAL_SLACK: libc::c_ulong = 50_000;
+
 pub(crate) struct Spawn<'a> {
     pub(crate) program: &'a Path,
     pub(crate) argv: &'a [String],
@@ -139,6 +142,7 @@ extern "C" fn become_program(orders: *mut c_void) -> c_int {
     unsafe {
         let orders = &*orders.cast::<Orders>();
         libc::setsid();
+        libc::prctl(libc::PR_SET_TIMERSLACK, USUAL_SLACK);
         // Ignoring a signal first discards one that the terminal sent while we were still in its group.
         for signal in [SIGINT, SIGQUIT, SIGTSTP, SIGWINCH, SIGHUP, SIGTERM, SIGPIPE] {
             libc::signal(signal, libc::SIG_IGN);

@@ -68,6 +68,7 @@ pub(super) fn put(db: &Connection, interner: &mut Interner, outcomes: &[(Outcome
     let mut insert = db.prepare_cached("INSERT OR REPLACE INTO cases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     let mut keep_details = db.prepare_cached("INSERT OR REPLACE INTO details VALUES (?, ?)")?;
     let mut drop_details = db.prepare_cached("DELETE FROM details WHERE id = ?")?;
+    let mut has_details: bool = db.query_row("SELECT EXISTS (SELECT 1 FROM details)", [], |row| row.get(0))?;
     for (outcome, finding) in outcomes {
         let case = &outcome.case;
         let key = key(case.id).ok_or_else(|| Fault::Refused(format!("case numbers end at {MAX_NUMBER}")))?;
@@ -88,7 +89,9 @@ pub(super) fn put(db: &Connection, interner: &mut Interner, outcomes: &[(Outcome
             pack(db, interner, &case.edits)?,
             pack(db, interner, &outcome.differences)?,
         ])?;
+        has_details |= outcome.transcript.is_some() || outcome.verdict.symptom().is_some();
         match (outcome.verdict.symptom(), outcome.transcript.as_ref()) {
+            _ if !has_details => 0,
             (None, None) => drop_details.execute([key])?,
             (symptom, transcript) => keep_details.execute(params![key, deflate(&Details { symptom, transcript })?])?,
         };

@@ -24,12 +24,15 @@ const MAX_JSON: usize = 1 << 30;
 /// For each item: the id of its skeleton, then the value for each hole.
 pub(super) fn pack<T: Serialize>(db: &Connection, interner: &mut Interner, items: &[T]) -> Result<Vec<u8>, Fault> {
     let mut packed = Vec::new();
+    let [mut json, mut skeleton, mut values] = [256; 3].map(|size| Vec::with_capacity(size * items.len().min(1)));
     for item in items {
-        let json = serde_json::to_vec(item)?;
-        let (mut skeleton, mut values, mut rest) = (Vec::with_capacity(json.len()), Vec::new(), &json[..]);
+        [&mut json, &mut skeleton].into_iter().for_each(Vec::clear);
+        serde_json::to_writer(&mut json, item)?;
+        let mut rest = &json[..];
         while !rest.is_empty() {
             let token = rest.split_off(..token_size(rest)).unwrap_or_default();
-            let spelled = BYTES_KEYS.iter().any(|key| skeleton.ends_with(key)).then(|| spelled_bytes(token)).flatten();
+            let is_bytes = token[0] == b'"' && BYTES_KEYS.iter().any(|key| skeleton.ends_with(key));
+            let spelled = is_bytes.then(|| spelled_bytes(token)).flatten();
             let (hole, value) = match &spelled {
                 Some(bytes) => (BYTES, &bytes[..]),
                 None if matches!(token[0], b'-' | b'0'..=b'9') => (NUMBER, token),
@@ -72,7 +75,7 @@ pub(super) fn unpack<T: DeserializeOwned>(db: &Connection, mut packed: &[u8]) ->
     Ok(items)
 }
 
-/// The size of the string, number or single character at the front of valid JSON.
+/// The size of the string, number or run of other characters at the front of valid JSON.
 fn token_size(json: &[u8]) -> usize {
     match json[0] {
         b'"' => {
@@ -83,13 +86,13 @@ fn token_size(json: &[u8]) -> usize {
             at + 1
         }
         b'-' | b'0'..=b'9' => json.iter().take_while(|byte| b"+-.0123456789Ee".contains(byte)).count(),
-        _ => 1,
+        _ => json.iter().take_while(|byte| !matches!(byte, b'"' | b'-' | b'0'..=b'9')).count(),
     }
 }
 
 /// The bytes that a JSON string spells, if escaping them gives that very string again.
 fn spelled_bytes(token: &[u8]) -> Option<Vec<u8>> {
-    let text: String = token.starts_with(b"\"").then(|| serde_json::from_slice(token).ok())??;
+    let text: String = serde_json::from_slice(token).ok()?;
     unescape(&text).ok().filter(|bytes| escape(bytes) == text)
 }
 

@@ -137,6 +137,7 @@ impl Rig {
     pub(in crate::rig) fn play_hooked(&mut self, turn: Turn, is_first: bool) -> Result<Played> {
         let (mut going, mut stuck) = (Going::new(turn), None);
         let hooks = self.hooks()?;
+        hooks.is_calm = false;
         let waiting = hooks.waiting.take();
         if let Some(caller) = waiting {
             // A crash does not say how far the program came. So triage, which starts afresh, is never answered ahead.
@@ -149,6 +150,7 @@ impl Rig {
         } else {
             going.study.exit = self.target.tree.and_then(|tree| self.supervisor.exit(tree));
         }
+        self.sent += going.fed.max(1) as u64;
         let Going { exchange, study, .. } = going;
         let mut ending = exchange.finish();
         if waiting.is_none() && ending.shortfall.is_none() {
@@ -182,6 +184,7 @@ impl Rig {
                 }
                 if matches!(call, Call::Turned | Call::Exited(_)) {
                     hooks.waiting = Some(caller);
+                    hooks.is_calm = !woken;
                     return Ok(None);
                 }
                 let Going { channel, exchange, study, .. } = going;

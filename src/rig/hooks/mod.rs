@@ -29,6 +29,8 @@ pub(super) struct Hooks {
     running: Option<(Mode, bool)>,
     /// How many cases in a row have begun with another message than the recorded one.
     surprises: u32,
+    /// The case has just ended, and the supervisor had no news by then.
+    is_calm: bool,
     /// During a survey: the files that the callers have loaded.
     loaded: Option<BTreeSet<PathBuf>>,
 }
@@ -114,7 +116,7 @@ impl Rig {
                 .collect(),
         };
         let board = Board::new(&layouts.iter().map(layout).collect::<Vec<_>>(), self.supervisor.as_fd())?;
-        self.hooks = Some(Hooks { board, waiting: None, running: None, surprises: 0, loaded: None });
+        self.hooks = Some(Hooks { board, waiting: None, running: None, surprises: 0, is_calm: false, loaded: None });
         Ok(())
     }
 
@@ -165,6 +167,11 @@ impl Rig {
             hooks.serve((caller, call), micros, channel, exchange, traffic)?;
         }
         Ok(())
+    }
+
+    /// Whether the case that has just ended is known to have no symptom, so that the supervisor need not be asked.
+    pub(super) fn ended_calmly(&mut self) -> bool {
+        self.hooks.as_mut().is_some_and(|hooks| std::mem::take(&mut hooks.is_calm))
     }
 
     /// Whether the target waits at a hook, and so only seems idle.

@@ -74,7 +74,9 @@ impl Map {
             self.survey();
         }
         self.zero(0, self.extent);
-        self.zero(MATCHES, if noting { NOTES } else { FILTERS } - MATCHES);
+        if self.has_runtime() {
+            self.zero(MATCHES, if noting { NOTES } else { FILTERS } - MATCHES);
+        }
         self.set(CONTROL, LAYOUT);
         self.set(NOTED, 0);
         self.set(NOTING, noting.into());
@@ -85,7 +87,8 @@ impl Map {
         self.set(NOTING, 0);
         self.reach(self.get(USED) as usize);
         hits.clear();
-        for (from, size, first) in [(0, self.extent, 0), (MATCHES, FILTERS - MATCHES, EDGES)] {
+        let matches = if self.has_runtime() { FILTERS - MATCHES } else { 0 };
+        for (from, size, first) in [(0, self.extent, 0), (MATCHES, matches, EDGES)] {
             let blocks = self.fetch(from, size).as_chunks::<BLOCK>().0.iter().zip((first..).step_by(BLOCK));
             for (block, first) in blocks.filter(|(block, _)| **block != [0; BLOCK]) {
                 hits.extend((first..).zip(*block).filter(|(_, count)| *count > 0));
@@ -114,6 +117,11 @@ impl Map {
             end = at;
         }
         self.reach(self.get(USED) as usize);
+    }
+
+    /// An AFL build writes nothing but its counters.
+    fn has_runtime(&self) -> bool {
+        self.get(USED) > 0
     }
 
     fn reach(&mut self, counters: usize) {

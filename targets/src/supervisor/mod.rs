@@ -111,6 +111,8 @@ impl Supervisor {
         let child_signal = SigSet::from(Signal::SIGCHLD);
         child_signal.thread_block()?;
         nix::sys::prctl::set_child_subreaper(true)?;
+        // Linux would make each nap 50 microseconds longer, which is as long as many a case.
+        _ = nix::sys::prctl::set_timerslack(1000);
 
         let refusal = match options.trace {
             false => None,
