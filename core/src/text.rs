@@ -1,6 +1,5 @@
 //! Showing and storing bytes that may be hostile, and suggesting the word that a user meant.
 
-
 /// Bytes as printable ASCII, with `\\`, `\r`, `\n`, `\t` and `\xNN` escapes. [`unescape`] reverses it.
 pub fn escape(bytes: &[u8]) -> String {
     const HEX: &[u8; 16] = b"0123456789abcdef";

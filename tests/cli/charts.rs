@@ -43,3 +43,16 @@ fn a_drawing_takes_its_kind_from_the_file_name() {
         assert!(bench.read(file).contains(start) && bench.read(file).contains("CONNECT"), "{file}");
     }
 }
+
+#[test]
+fn a_guard_still_sees_the_message_after_an_event_is_raised() {
+    let bench = Bench::new(json!({}));
+    let chart = "
+states:
+  a: {transitions: [{message: GO, to: b, do: \"raise('on')\"}]}
+  b: {transitions: [{event: 'on', if: message.code > 1, to: c}]}
+  c: {}";
+    bench.write("raise.yaml", chart);
+    let traced = bench.midfuzz("chart trace raise.yaml GO(code=2) --json").exits(0).json();
+    assert_eq!(traced["configurations"], json!([["a"], ["c"]]));
+}

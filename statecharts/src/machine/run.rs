@@ -2,7 +2,7 @@
 
 use super::configuration::{Cause, Waiting};
 use super::{Configuration, Machine};
-use crate::script::{Expr, Fault, FieldPath, Host, Interpreter, Value};
+use crate::script::{Expr, Fault, FieldPath, Host, Interpreter, Owner, Value};
 use crate::{duration, fields};
 use midfuzz_core::chart::Literal;
 use midfuzz_core::tree::Node;
@@ -198,8 +198,8 @@ impl<'a> Run<'a> {
         answer
     }
 
-    fn raised_data(&self, bare: bool) -> Option<&Value> {
-        if let (false, Some(Cause::Raised(_, data))) = (bare, &self.cause) { Some(data) } else { None }
+    fn raised_data(&self, of: Owner) -> Option<&Value> {
+        if let (Owner::Event, Some(Cause::Raised(_, data))) = (of, &self.cause) { Some(data) } else { None }
     }
 }
 
@@ -219,21 +219,21 @@ impl Host for Run<'_> {
         }
     }
 
-    fn field(&self, path: &FieldPath, bare: bool) -> Result<Value, Fault> {
-        if let Some(data) = self.raised_data(bare) {
+    fn field(&self, path: &FieldPath, of: Owner) -> Result<Value, Fault> {
+        if let Some(data) = self.raised_data(of) {
             let member = |whole: Value, (name, index): &(Name, Option<u32>)| {
                 let member = whole.member(name)?;
                 index.map_or(Some(member.clone()), |index| member.member(&index.to_string()))
             };
             return path.iter().try_fold(data.clone(), member).ok_or(Fault);
         }
-        let missing = if bare { Value::Unknown } else { Value::Undefined };
+        let missing = if of == Owner::Unsaid { Value::Unknown } else { Value::Undefined };
         Ok(self.fields.map_or(Value::Unknown, |tree| fields::value(tree, path).unwrap_or(missing)))
     }
 
-    fn field_is(&self, path: &FieldPath, bare: bool, value: &Value) -> bool {
+    fn field_is(&self, path: &FieldPath, of: Owner, value: &Value) -> bool {
         let literal = || Literal { bytes: value.to_string().into(), number: None };
-        self.raised_data(bare).is_none() && self.fields.is_some_and(|tree| fields::has(tree, path, &[literal()]))
+        self.raised_data(of).is_none() && self.fields.is_some_and(|tree| fields::has(tree, path, &[literal()]))
     }
 
     fn guess(&mut self) -> bool {

@@ -1,6 +1,6 @@
 //! Running a guard or a script, within bounds of time and size.
 
-use super::{Expr, FieldPath, Value, library};
+use super::{Expr, FieldPath, Owner, Value, library};
 use std::sync::Arc;
 
 /// Parts and letters in one value.
@@ -19,10 +19,10 @@ pub(crate) trait Host {
 
     fn event_name(&self) -> Value;
 
-    fn field(&self, path: &FieldPath, bare: bool) -> Result<Value, Fault>;
+    fn field(&self, path: &FieldPath, of: Owner) -> Result<Value, Fault>;
 
     /// Whether the message's field holds `value`, which may be the name of an enum value.
-    fn field_is(&self, path: &FieldPath, bare: bool, value: &Value) -> bool;
+    fn field_is(&self, path: &FieldPath, of: Owner, value: &Value) -> bool;
 
     /// Settles an `if` on what is unknown.
     fn guess(&mut self) -> bool;
@@ -42,7 +42,7 @@ impl<H: Host> Interpreter<'_, H> {
         let value = match expr {
             Expr::Constant(value) => return Ok(value.clone()),
             Expr::Variable(at) => return Ok(self.0.variables()[*at].clone()),
-            Expr::Field { path, bare } => return self.0.field(path, *bare),
+            Expr::Field { path, of } => return self.0.field(path, *of),
             Expr::EventName => self.0.event_name(),
             Expr::In(state) => Value::Bool(self.0.is_active(*state)),
             Expr::Array(items) => Value::Array(Arc::new(self.each(items)?)),
@@ -132,8 +132,8 @@ impl<H: Host> Interpreter<'_, H> {
         let second = self.eval(right)?;
         if matches!(operator, "==" | "===" | "!=" | "!==") {
             for pair in [(left, &second), (right, &first)] {
-                if let (Expr::Field { path, bare }, value @ Value::Text(_)) = pair
-                    && self.0.field_is(path, *bare, value)
+                if let (Expr::Field { path, of }, value @ Value::Text(_)) = pair
+                    && self.0.field_is(path, *of, value)
                 {
                     return Ok(Value::Bool(operator.starts_with('=')));
                 }

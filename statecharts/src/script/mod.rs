@@ -15,16 +15,26 @@ use midfuzz_core::Name;
 
 pub(crate) type FieldPath = Vec<(Name, Option<u32>)>;
 
+/// Whose field a script names.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Owner {
+    /// `message.a.b`: the step's message, even once it has raised an event.
+    Message,
+    /// `_event.data.a.b`: the last event, which may be that message.
+    Event,
+    /// A name that is no variable. It is a field only if the message has one of that name.
+    Unsaid,
+}
+
 /// An expression or a statement.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Expr {
     Constant(Value),
     /// By its index in the scope.
     Variable(usize),
-    /// `message.a.b` or `_event.data.a.b`; or, if `bare`, a name that is no variable.
     Field {
         path: FieldPath,
-        bare: bool,
+        of: Owner,
     },
     EventName,
     /// Whether the state with this index is active.

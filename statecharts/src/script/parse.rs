@@ -2,7 +2,7 @@
 
 use super::lex::{self, Token};
 use super::library::{FUNCTIONS, METHODS};
-use super::{Expr, Value};
+use super::{Expr, Owner, Value};
 use midfuzz_core::Name;
 use std::collections::HashMap;
 
@@ -268,7 +268,7 @@ impl<'a> Parser<'a> {
         }
         match expr {
             Expr::Variable(_) => Ok(expr),
-            Expr::Field { path, bare: true } => Ok(Expr::Variable(self.scope.declare(&path[0].0))),
+            Expr::Field { path, of: Owner::Unsaid } => Ok(Expr::Variable(self.scope.declare(&path[0].0))),
             Expr::Member(whole, key) if is_plain(&key) => Ok(Expr::Member(self.place(*whole)?.into(), key)),
             _ => Err("it assigns to what is no variable".into()),
         }
@@ -372,7 +372,7 @@ impl<'a> Parser<'a> {
             "NaN" => Expr::Constant(f64::NAN.into()),
             "Infinity" => Expr::Constant(f64::INFINITY.into()),
             "_sessionid" | "_name" => Expr::Constant(Value::Text(word[1..].into())),
-            "message" => Expr::Field { path: Vec::new(), bare: false },
+            "message" => Expr::Field { path: Vec::new(), of: Owner::Message },
             "Math" | "console" | "Array" | "Object" if self.eat(".") => {
                 let name = self.word()?;
                 self.expect("(")?;
@@ -380,13 +380,13 @@ impl<'a> Parser<'a> {
             }
             "_event" if self.eat(".") => match self.word()? {
                 "name" => Expr::EventName,
-                "data" => Expr::Field { path: Vec::new(), bare: false },
+                "data" => Expr::Field { path: Vec::new(), of: Owner::Event },
                 _ => Expr::Constant(Value::Unknown),
             },
             "function" | "return" | "new" | "break" | "continue" | "else" => return Err(format!("it uses `{word}`")),
             _ => {
                 self.stranger.get_or_insert_with(|| word.into());
-                Expr::Field { path: vec![(word.into(), None)], bare: true }
+                Expr::Field { path: vec![(word.into(), None)], of: Owner::Unsaid }
             }
         })
     }
@@ -396,7 +396,7 @@ impl<'a> Parser<'a> {
         let arguments = self.list(")", Self::expression)?;
         let only = match &arguments[..] {
             [Expr::Constant(Value::Text(text))] => Some(text),
-            [Expr::Field { path, bare: true }] if path.len() == 1 => Some(&path[0].0),
+            [Expr::Field { path, of: Owner::Unsaid }] if path.len() == 1 => Some(&path[0].0),
             _ => None,
         };
         match (name, only, FUNCTIONS.into_iter().find(|known| *known == name)) {
@@ -416,9 +416,9 @@ impl<'a> Parser<'a> {
 
 fn member(whole: Expr, name: &str) -> Expr {
     match whole {
-        Expr::Field { mut path, bare } => {
+        Expr::Field { mut path, of } => {
             path.push((name.into(), None));
-            Expr::Field { path, bare }
+            Expr::Field { path, of }
         }
         whole => Expr::Member(whole.into(), Expr::Constant(Value::Text(name.into())).into()),
     }
@@ -427,9 +427,9 @@ fn member(whole: Expr, name: &str) -> Expr {
 fn index(whole: Expr, key: Expr) -> Expr {
     match (whole, key) {
         (whole, Expr::Constant(Value::Text(name))) => member(whole, &name),
-        (Expr::Field { mut path, bare }, Expr::Constant(at)) if matches!(path.last(), Some((_, None))) => {
+        (Expr::Field { mut path, of }, Expr::Constant(at)) if matches!(path.last(), Some((_, None))) => {
             path.iter_mut().rev().take(1).for_each(|last| last.1 = Some(at.number() as u32));
-            Expr::Field { path, bare }
+            Expr::Field { path, of }
         }
         (whole, key) => Expr::Member(whole.into(), key.into()),
     }
