@@ -59,8 +59,8 @@ def chart(stage: Stage) -> Iterator[Row]:
         "states": {"all": {"kind": "parallel", "states": {f"{name}_ring": ring(name) for name in "abc"}}},
     }
     (folder / "rings.yaml").write_text(json.dumps(rings))
-    timed = ["/usr/bin/time", "-f", "%e %M", "-o", folder / "time"]
+    timed = ["/usr/bin/time", "-f", "%e %U %S %M", "-o", folder / "time"]
     result = json.loads(output([*timed, os.environ["MIDFUZZ"], "chart", "check", folder / "rings.yaml", "--json"]))
-    seconds, kibibytes = (folder / "time").read_text().split()
+    seconds, user, system, kibibytes = map(float, (folder / "time").read_text().split())
     row: Row = {"configurations": result["configurations"], "steps": result["steps"]}
-    yield row | {"seconds": float(seconds), "peak memory, MiB": int(kibibytes) // 1024}
+    yield row | {"seconds": seconds, "CPU seconds": user + system, "peak memory, MiB": int(kibibytes) // 1024}

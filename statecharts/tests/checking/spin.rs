@@ -19,11 +19,13 @@ fn output(dir: &Path, program: impl AsRef<Path>, arguments: &[&str]) -> String {
     text
 }
 
-/// Whether each claim of the export holds.
-fn ask_spin(promela: &str) -> HashMap<String, bool> {
+/// Whether each claim of the export holds. `None` if spin cannot translate the formulas in five seconds of work.
+fn ask_spin(promela: &str) -> Option<HashMap<String, bool>> {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join("chart.pml"), promela).unwrap();
-    output(dir.path(), "spin", &["-a", "chart.pml"]);
+    if output(dir.path(), "sh", &["-c", "ulimit -t 5; spin -a chart.pml || { [ $? = 137 ] && echo too slow; }"]).contains("too slow") {
+        return None;
+    }
     output(
         dir.path(),
         std::env::var("CC").unwrap_or("cc".into()),
@@ -36,11 +38,11 @@ fn ask_spin(promela: &str) -> HashMap<String, bool> {
         assert!(is_refuted != is_proved, "{claim}: {said}");
         (claim.to_owned(), is_proved)
     };
-    promela.lines().filter_map(|line| line.strip_prefix("ltl ")?.split(' ').next()).map(holds).collect()
+    Some(promela.lines().filter_map(|line| line.strip_prefix("ltl ")?.split(' ').next()).map(holds).collect())
 }
 
 /// Asserts that spin agrees on deadlock, on steps that never settle, on each state's reach and on each formula.
-fn agreed(chart: &Statechart, formulas: &[String]) -> Checked {
+fn agreed(chart: &Statechart, formulas: &[String]) -> Option<Checked> {
     let mut questions = vec![Question::Deadlock, Question::Livelock, Question::Unreachable];
     questions.extend(formulas.iter().map(|formula| Question::Property(formula)));
     let checked = check::check(chart, &questions, check::DEFAULT_LIMIT).unwrap();
@@ -51,19 +53,22 @@ fn agreed(chart: &Statechart, formulas: &[String]) -> Checked {
     let states = chart.model().states.iter().filter(|state| !state.kind.is_pseudo());
     ours.extend(states.map(|it| (format!("never_st_{}", it.name), checked.answers[2].states.contains(&it.name))));
     ours.extend((1..=formulas.len()).map(|nth| (format!("property_{nth}"), holds(2 + nth))));
-    let spins = ask_spin(&check::promela(chart, &questions).unwrap().text);
+    let spins = ask_spin(&check::promela(chart, &questions).unwrap().text)?;
     assert_eq!(spins.len(), ours.len());
     ours.retain(|(claim, holds)| spins[claim] != *holds);
     assert!(ours.is_empty(), "spin denies {ours:?} of {formulas:#?}\n{}", chart.source());
-    checked
+    Some(checked)
 }
 
 /// Gives what the chart had, and what was found of it.
 fn compare(seed: u64) -> Vec<(&'static str, usize)> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let chart = Statechart::from_machines("random", &[random::chart(&mut rng)]).unwrap();
-    let formulas = [1, 2, 3, 3, 4, 4].map(|size| random::formula(&mut rng, chart.model(), size));
-    let checked = agreed(&chart, &formulas.each_ref().map(|formula| formula.to_string()));
+    let mut ask = |sizes: [_; 6]| {
+        let formulas = sizes.map(|size| random::formula(&mut rng, chart.model(), size));
+        agreed(&chart, &formulas.each_ref().map(|formula| formula.to_string())).map(|checked| (formulas, checked))
+    };
+    let (formulas, checked) = ask([1, 2, 3, 3, 4, 4]).or_else(|| ask([1, 1, 2, 2, 2, 2])).expect("spin takes short formulas");
     for (formula, answer) in formulas.iter().zip(&checked.answers[3..]) {
         let is_sound = answer.trace.as_ref().is_none_or(|trace| !formula.holds_on(trace));
         assert!(is_sound, "{formula} holds on {:#?}\n{}", answer.trace, chart.source());
@@ -123,7 +128,7 @@ states:
 ",
     );
     let formulas = ["G (END -> over)", "!over U (a3 && b2)", "G (A -> X B)", "F server(REPLY)", "G !SPIN"];
-    let checked = agreed(&chart, &formulas.map(String::from));
+    let checked = agreed(&chart, &formulas.map(String::from)).unwrap();
     let holding: Vec<bool> = checked.answers.iter().map(|answer| answer.verdict == Verdict::Holds).collect();
     assert_eq!(holding, [true, false, false, true, true, false, true, false]);
     assert_eq!(checked.answers[2].states.join(" "), "a1 shadowed");
