@@ -72,7 +72,9 @@ fn a_format_is_inferred_from_samples_and_parses_another_of_their_kind() {
     }
     bench.midfuzz("format infer alpha kitchen thermostat 'north gate' oslo maintenance -o own.mfdl").exits(0);
     let parsed = bench.midfuzz("parse --format own.mfdl 'unseen value'").exits(0);
-    parsed.says(&["= \"unseen value\"", "= 12  (length)", "(checksum)"]);
+    for part in ["= \"unseen value\"", "= 12  (length)", "= 80  (checksum)"] {
+        assert!(parsed.stdout.contains(part), "{parsed}");
+    }
     bench.write("empty", "");
     bench.midfuzz("format infer empty").exits(2).says(&["empty"]);
     bench.midfuzz("format infer missing").exits(2).says(&["cannot read missing"]);
