@@ -4,6 +4,7 @@ use crate::commands::{
     anomaly, cause, chart, check, demo, format, hook, init, parse, record, regress, replay, report, run,
 };
 use crate::commands::{cases, plan, retry, review, view};
+use crate::commands::{manual, merge};
 use crate::failure::Failure;
 use std::process::ExitCode;
 
@@ -49,6 +50,8 @@ enum Verb {
     Settle(review::Settle),
     /// Set a finding's severity or class, with a note
     Assess(review::Assess),
+    /// Join the shards of a run into one run folder
+    Merge(merge::Args),
     /// Show the messages in a file as trees
     Parse(parse::Args),
     /// List and show formats
@@ -61,6 +64,12 @@ enum Verb {
     Anomaly(anomaly::Args),
     /// Keep incidents with their causes, and say which one a new incident is like
     Cause(cause::Args),
+    /// Write a shell's completions for midfuzz
+    Completions(manual::Completions),
+    /// Write the manual page; read it with `midfuzz man | man -l -`
+    Man,
+    /// Write the JSON Schema of campaigns, for an editor
+    Schema,
     #[command(hide = true)]
     Worker,
     #[command(hide = true)]
@@ -96,6 +105,10 @@ impl Cli {
             Verb::Hook(args) => hook::run(args),
             Verb::Anomaly(args) => anomaly::run(args),
             Verb::Cause(args) => cause::run(args),
+            Verb::Merge(args) => merge::run(args),
+            Verb::Completions(args) => manual::completions(args),
+            Verb::Man => manual::man(),
+            Verb::Schema => manual::schema(),
             Verb::Worker => Ok(crate::worker::serve()),
             Verb::DemoDaemon { port, mended } => crate::demo::daemon(port, mended),
             Verb::DemoClient { port } => crate::demo::client(port),

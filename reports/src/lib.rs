@@ -17,7 +17,8 @@ pub use report::{
 };
 pub use store::{
     Assessment, Census, Class, Coverage, Filter, FindingSummary, Inputs, Milestone, Point, Reason, RunInfo, Settlement,
-    Severity, Store, StoreError, Summary, TestedFile, VerdictKind, add_recording, read_recordings, write_recordings,
+    Severity, Shards, Store, StoreError, Summary, TestedFile, VerdictKind, add_recording, read_recordings,
+    write_recordings,
 };
 pub use store::{Clue, Glimpse, Incident, Knowledge, Moment, Nearest, Notice, Precursors, Recalled, Similar};
 pub use view::{as_sent, show_case, show_transcript};

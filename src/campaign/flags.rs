@@ -123,6 +123,9 @@ pub(crate) struct Flags {
     /// How many workers, each with a target of its own
     #[arg(long, value_name = "N", help_heading = RUN)]
     pub(crate) jobs: Option<String>,
+    /// A new target for each case: restart it, as with no value, or fork a daemon that has one thread [default: auto, only where needed]
+    #[arg(long, value_name = "auto|restart|fork", num_args = 0..=1, default_missing_value = "restart", help_heading = RUN)]
+    pub(crate) fresh: Option<String>,
     /// The run folder; one that exists is never overwritten
     #[arg(long, value_name = "DIR", help_heading = RUN)]
     pub(crate) out: Option<String>,
@@ -178,6 +181,10 @@ impl Flags {
             file = Some(last.into());
             hooks.extend(hooks.is_empty().then(|| "on".into()));
         }
+        let mut fresh = self.fresh.clone();
+        if let Some(value) = fresh.as_mut().filter(|value| file.is_none() && names_a_campaign(value)) {
+            file = Some(std::mem::replace(value, "restart".into()).into());
+        }
         let test = map([
             one("state", "--state", &self.state),
             one("message", "--message", &self.message),
@@ -224,6 +231,7 @@ impl Flags {
             one("time", "--time", &self.time),
             one("seed", "--seed", &self.seed),
             one("jobs", "--jobs", &self.jobs),
+            one("fresh", "--fresh", &fresh),
             one("out", "--out", &self.out),
             device.map(|device| entry("device", Origin::Nowhere, device.value)),
             one("rate", "--rate", &self.rate),

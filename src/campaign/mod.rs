@@ -9,6 +9,7 @@ mod command;
 mod dictionary;
 mod evaluation;
 mod flags;
+mod fresh;
 mod hooks;
 mod paths;
 mod places;
@@ -16,6 +17,7 @@ mod plugins;
 mod read;
 mod rules;
 mod setting;
+mod shard;
 mod style;
 #[cfg(test)]
 mod tests;
@@ -27,9 +29,11 @@ pub(crate) use address::{Address, Port, Scheme};
 pub(crate) use anomalies::Anomalies;
 pub(crate) use command::Command;
 pub(crate) use flags::Flags;
+pub(crate) use fresh::Fresh;
 pub(crate) use hooks::HookMode;
 pub(crate) use places::Places;
 pub(crate) use plugins::Plugin;
+pub(crate) use shard::Shard;
 pub(crate) use style::Style;
 pub(crate) use tls::{Pair, TlsVersion};
 pub(crate) use write::{Found, compose};
@@ -44,6 +48,9 @@ use setting::{Origin, Problem, Setting, Source};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+/// The JSON Schema of a campaign file.
+pub(crate) const SCHEMA: &str = include_str!("schema.json");
 
 /// Run folders keep this as JSON, so a field may be added but never renamed. All paths are absolute.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,6 +94,8 @@ pub(crate) struct Campaign {
     pub(crate) time: Option<Duration>,
     pub(crate) seed: Option<u64>,
     pub(crate) jobs: Option<usize>,
+    pub(crate) fresh: Fresh,
+    pub(crate) shard: Option<Shard>,
     pub(crate) out: Option<PathBuf>,
     pub(crate) bindings: Vec<Binding>,
     pub(crate) tests: Vec<Aim>,
@@ -234,6 +243,8 @@ impl Default for Campaign {
             time: None,
             seed: None,
             jobs: None,
+            fresh: Fresh::Auto,
+            shard: None,
             out: None,
             bindings: Vec::new(),
             tests: Vec::new(),

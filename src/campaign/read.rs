@@ -15,8 +15,8 @@ use std::path::{Component, Path, PathBuf};
 #[rustfmt::skip]
 pub(super) const KEYS: &[&str] = &[
     "target", "folder", "env", "files", "connect", "tls", "writable", "allow_remote", "client", "clients", "recording",
-    "plugins",
     "samples", "captures", "capture_port", "server", "listen", "share", "feedback", "anomalies", "knowledge",
+    "plugins", "fresh",
     "hooks", "hook_mode", "role", "format", "statechart", "drive",
     "bindings", "tests", "dictionary", "dictionary_files", "destructive", "pack", "skip_known_faults", "fail_on",
     "sequences", "leaks", "known", "cases", "time", "seed", "jobs", "out", "timeouts", "limits", "device", "rate",
@@ -77,6 +77,8 @@ pub(super) fn campaign(settings: &Setting, folder: PathBuf, current: &Path) -> R
         time: keys.one("time", Setting::time)?,
         seed: keys.one("seed", |seed| seed.number(0..=u64::MAX))?,
         jobs: keys.one("jobs", |jobs| jobs.number(1..=MAX_JOBS))?.map(|jobs| jobs as usize),
+        fresh: keys.one("fresh", super::Fresh::read)?.unwrap_or_default(),
+        shard: None,
         out: keys.one("out", |path| folders.path(path))?,
         timeouts: timeouts(&keys.within("timeouts", &["start", "reply", "hang", "settle"])?)?,
         limits: limits(&keys.within("limits", &["memory", "descriptors", "processes"])?)?,

@@ -18,6 +18,7 @@ impl Campaign {
     pub(super) fn check(&self) -> Result<(), Failure> {
         self.check_remote(&self.allow_remote)?;
         self.check_plugins()?;
+        self.check_fresh()?;
         if self.listen.is_some() {
             return self.check_proxy();
         }

@@ -195,7 +195,7 @@ impl Setting {
             return Ok(Keys(entries));
         };
         let help = match &*unknown.key {
-            "resume" | "json" => format!("this is a flag only: `--{}`", unknown.key),
+            "resume" | "json" | "shard" => format!("this is a flag only: `--{}`", unknown.key),
             key if key.split(' ').count() > 2 => "text that holds `: ` needs quotes around all of it".into(),
             key => suggest(key, known.iter().copied()),
         };

@@ -59,6 +59,7 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("time", "End after this long.", " 5m"),
     ("seed", "The seed of the random cases.", " 1"),
     ("jobs", "How many workers, each with a target of its own.", " 2"),
+    ("fresh", "A new target for each case: restart, or fork a daemon that has one thread. auto, only where needed.", " auto"),
     ("out", "The run folder. One that exists is never overwritten.", " run"),
     ("timeouts", "The wait for a reply is derived from the baseline unless it is given.",
         "\n  start: 30s\n  reply: auto\n  hang: 3s\n  settle: 1s"),

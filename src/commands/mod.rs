@@ -9,6 +9,8 @@ pub(crate) mod demo;
 pub(crate) mod format;
 pub(crate) mod hook;
 pub(crate) mod init;
+pub(crate) mod manual;
+pub(crate) mod merge;
 pub(crate) mod parse;
 pub(crate) mod plan;
 pub(crate) mod record;
@@ -18,6 +20,7 @@ pub(crate) mod report;
 pub(crate) mod retry;
 pub(crate) mod review;
 pub(crate) mod run;
+mod shard;
 mod stored;
 pub(crate) mod view;
 

@@ -1,6 +1,6 @@
 //! `midfuzz run`: a new run, or with `--resume` the rest of an old one.
 
-use crate::campaign::{Campaign, Flags};
+use crate::campaign::{Campaign, Flags, Fresh, Shard};
 use crate::failure::Failure;
 use crate::run::{self, trust};
 use crate::setup::Setup;
@@ -18,14 +18,21 @@ pub(crate) struct Args {
     /// Show the run in the browser while it goes on, at this port of 127.0.0.1 or at any free one
     #[arg(long, value_name = "PORT", num_args = 0..=1, require_equals = true, default_missing_value = "0", help_heading = "Run")]
     view: Option<u16>,
+    /// Run one part of the cases, or go on with it; `auto` is the index of Slurm or Kubernetes, and --out may hold {shard}
+    #[arg(long, value_name = "I/N|auto/N", help_heading = "Run")]
+    shard: Option<Shard>,
 }
 
-pub(crate) fn run(Args { flags, trust, view }: Args) -> Result<ExitCode, Failure> {
-    if !flags.resume {
+pub(crate) fn run(Args { flags, trust, view, shard }: Args) -> Result<ExitCode, Failure> {
+    if !flags.resume && shard.is_none() {
         return start(Campaign::resolve(&flags)?, view, flags.json);
     }
     let whole = flags.name_conversations();
-    let given = if whole { Campaign::resolve(&flags) } else { Campaign::partial(&flags) }?;
+    let given = match shard {
+        Some(shard) => super::shard::campaign(&flags, shard),
+        None if whole => Campaign::resolve(&flags),
+        None => Campaign::partial(&flags),
+    }?;
     let last = || run::default_folders().take_while(|dir| !Store::is_vacant(dir)).last();
     let dir = match given.out.clone().or_else(last).filter(|dir| !Store::is_vacant(dir)) {
         Some(dir) => dir,
@@ -35,6 +42,10 @@ pub(crate) fn run(Args { flags, trust, view }: Args) -> Result<ExitCode, Failure
     };
     let store = Store::resume(&dir)?;
     let stored = Setup::from_store(&store)?;
+    if shard.is_some_and(|shard| stored.campaign.shard != Some(shard)) {
+        let help = "give each shard a folder of its own, as with `--out 'runs/{shard}'`";
+        return Err(Failure::Usage(format!("{} holds another run or shard\nhelp: {help}", dir.display())));
+    }
     let setup = if whole { with_campaign(stored, given)? } else { with_flags(stored, given, &store, trust)? };
     show(&dir, view)?;
     run::resume(store, &setup, flags.json)
@@ -69,7 +80,7 @@ fn with_campaign(stored: Setup, mut given: Campaign) -> Result<Setup, Failure> {
             "that run has other clients or recordings, and the two cannot be mixed; start a new run".into(),
         ));
     }
-    given.seed = given.seed.or(stored.campaign.seed);
+    (given.seed, given.shard) = (given.seed.or(stored.campaign.seed), stored.campaign.shard);
     let mut setup = Setup {
         recordings: stored.recordings,
         baselines: stored.baselines,
@@ -102,6 +113,10 @@ fn with_flags(mut stored: Setup, given: Campaign, store: &Store, trusted: bool) 
     }
     campaign.anomalies = given.anomalies.clone().or(campaign.anomalies.take());
     campaign.knowledge = given.knowledge.clone().or(campaign.knowledge.take());
+    if given.fresh != Fresh::Auto {
+        campaign.fresh = given.fresh;
+        campaign.check_fresh()?;
+    }
     let is_another = given.target.is_some();
     campaign.redirect(given);
     crate::hooked::check_types(&mut stored, is_another)?;

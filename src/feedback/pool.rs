@@ -39,6 +39,7 @@ impl Pool {
         let mut valid = Vec::new();
         for worker in 0..workers {
             let seed = info.seed ^ done.rotate_left(32) ^ (worker as u64).rotate_left(20);
+            let seed = seed ^ campaign.shard.map_or(0, |shard| u64::from(shard.index) << 48);
             let Reply::Guided((by, gains)) =
                 crew.ask(worker, &Request::Guide(Orders { by: pool.by, worker, workers, seed }))?
             else {

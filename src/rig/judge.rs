@@ -32,7 +32,7 @@ impl Rig {
     fn attempt_once(&mut self, case: Case) -> Result<Outcome> {
         let unknown = || Halt::Broken(format!("case {} names a conversation that the run does not have", case.id));
         let (part, campaign) = (self.parts.get(case.conversation).ok_or_else(unknown)?.clone(), self.campaign.clone());
-        if part.baseline.restarts { self.fresh() } else { self.ready() }?;
+        if part.baseline.restarts { self.renew() } else { self.ready() }?;
         self.reset()?;
         if !self.interval.is_zero() {
             self.pass_time(self.next_case);

@@ -171,7 +171,9 @@ impl Rig {
 
     pub(crate) fn load(&mut self, setup: &Setup) {
         let parts = setup.scripts().into_iter().zip(setup.baselines.iter().cloned());
-        self.parts = parts.map(|(script, baseline)| Rc::new(Part::new(script, baseline))).collect();
+        let is_asked = setup.campaign.fresh != crate::campaign::Fresh::Auto;
+        let fresh = |baseline: Baseline| Baseline { restarts: baseline.restarts || is_asked, ..baseline };
+        self.parts = parts.map(|(script, baseline)| Rc::new(Part::new(script, fresh(baseline)))).collect();
     }
 
     /// What the host's limits on tracing cost, for the user.

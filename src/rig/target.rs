@@ -22,6 +22,8 @@ pub(super) struct Target {
     life: u64,
     /// It has been sent something in this life.
     pub(super) used: bool,
+    /// The daemon is held still, and a copy of it serves.
+    is_fork: bool,
     /// The processes that it has when nobody talks to it.
     resting_processes: u64,
     /// And its threads and sockets.
@@ -71,7 +73,7 @@ impl Rig {
         if let Some(tree) = self.target.tree.take() {
             self.supervisor.stop(tree);
         }
-        self.target.stale = true;
+        (self.target.stale, self.target.is_fork) = (true, false);
         self.target.used = false;
         self.target.life += 1;
     }
@@ -82,6 +84,24 @@ impl Rig {
             self.retire();
         }
         self.ready()
+    }
+
+    /// As `fresh`, by a fork if the campaign asks for that. After a failure, and for each trial, it starts anew.
+    pub(super) fn renew(&mut self) -> Result<()> {
+        if self.campaign.fresh != crate::campaign::Fresh::Fork || self.leak_check {
+            return self.fresh();
+        }
+        if self.target.used && !self.target.is_fork {
+            self.retire();
+        }
+        self.ready()?;
+        let Some(tree) = self.target.tree else { return Ok(()) };
+        let unforked =
+            |why| Halt::Broken(format!("the target cannot be forked for each case: {why}\ntry: --fresh restart"));
+        self.supervisor.renew(tree, Instant::now() + self.campaign.timeouts.start).map_err(unforked)?;
+        self.target.life += u64::from(std::mem::take(&mut self.target.used));
+        self.target.is_fork = true;
+        Ok(())
     }
 
     /// The target's command with its environment.

@@ -1,6 +1,8 @@
 //! A run from start to end, in the parent process: baseline, cases, triage, reports.
 
 mod ledger;
+mod merge;
+mod portion;
 mod prepare;
 mod progress;
 pub(crate) mod proxy;
@@ -10,6 +12,7 @@ mod steer;
 mod summary;
 pub(crate) mod trust;
 
+pub(crate) use merge::merge;
 pub(crate) use prepare::{baseline, record, warn};
 pub(crate) use progress::say;
 pub(crate) use retry::retry;
@@ -24,6 +27,7 @@ use crate::worker::{Crew, Request, catch_interrupts};
 use ledger::Ledger;
 use midfuzz_core::script::{Drive, Script};
 use midfuzz_reports::{RunInfo, Store};
+use portion::Portion;
 use progress::Progress;
 use schedule::Schedule;
 use std::path::{Path, PathBuf};
@@ -104,6 +108,7 @@ fn create(setup: &Setup, mut notes: Vec<String>, dir: &Path) -> Result<(Store, R
         notes,
         ..describe(setup)
     };
+    let info = RunInfo { shards: shards(&setup.campaign, planned), ..info };
     let store = Store::create(dir, &info, &inputs)?;
     crate::drafting::keep(setup, dir)?;
     Ok((store, info))
@@ -128,7 +133,16 @@ pub(crate) fn resume(store: Store, setup: &Setup, json: bool) -> Result<ExitCode
     let warnings = prepare::warn(setup, &crew);
     info.notes.extend(warnings.into_iter().filter(|warning| !info.notes.contains(warning)).collect::<Vec<_>>());
     info.ended = None;
+    // A merged run that goes on runs what its shards have left, and so is whole.
+    info.shards = shards(&setup.campaign, info.shards.map_or(info.planned, |shards| shards.planned));
+    info.notes.retain(|note| !note.starts_with(merge::LACK));
     carry_out(setup, crew, store, info, json)
+}
+
+/// For a shard that is about to run cases.
+fn shards(campaign: &Campaign, planned: u64) -> Option<midfuzz_reports::Shards> {
+    let (count, held) = campaign.shard.map(|shard| (shard.count, vec![shard.index]))?;
+    Some(midfuzz_reports::Shards { count, unfinished: held.clone(), held, planned })
 }
 
 pub(crate) fn jobs(campaign: &Campaign) -> usize {
@@ -187,7 +201,13 @@ fn run_cases(
     store: Store,
     mut info: RunInfo,
 ) -> Result<(Ledger, End), Failure> {
-    let campaign = &setup.campaign;
+    let (mut campaign, mut portion) = (setup.campaign.clone(), None);
+    if let Some(shard) = campaign.shard {
+        let own = portion.insert(Portion::new(shard, &setup.plan(scripts)?, scripts));
+        (info.planned, campaign.cases) = (own.share_of(own.whole()), campaign.cases.map(|cases| own.share_of(cases)));
+        say(&format!("shard {}/{} of a plan of {} cases", shard.index, shard.count, own.whole()));
+    }
+    let campaign = &campaign;
     crew.log_keys_in(store.dir());
     let fixed_port = campaign.connect.iter().any(|address| matches!(address.port, Port::Fixed(_)));
     info.jobs = if fixed_port && !crew.own_network { 1 } else { jobs(campaign) };
@@ -198,7 +218,7 @@ fn run_cases(
         crew.hire(setup, info.jobs, None)?;
     }
     let mut ledger = Ledger::open(store, info, campaign)?;
-    let mut schedule = Schedule::new(&mut ledger, campaign, scripts)?;
+    let mut schedule = Schedule::new(&mut ledger, campaign, scripts, portion.as_ref())?;
     for worker in 0..crew.len() {
         crew.ask(worker, &Request::Load(setup.pack(), ledger.findings().to_vec()))?;
     }
@@ -224,7 +244,10 @@ fn run_cases(
 }
 
 /// Closes the books, writes the report, and gives the exit status.
-fn conclude(ledger: Ledger, end: End, setup: &Setup, scripts: &[Script], json: bool) -> Result<ExitCode, Failure> {
+fn conclude(mut ledger: Ledger, end: End, setup: &Setup, scripts: &[Script], json: bool) -> Result<ExitCode, Failure> {
+    if let (Some(shards), End::Finished(_)) = (&mut ledger.info.shards, &end) {
+        shards.unfinished.clear();
+    }
     let store = ledger.close(end.to_string())?;
     let report = publish(&store, setup, scripts)?;
     let totals = store.summary()?;
@@ -236,6 +259,8 @@ fn conclude(ledger: Ledger, end: End, setup: &Setup, scripts: &[Script], json: b
     Ok(match end {
         _ if totals.findings.iter().any(|finding| finding.known.is_none()) => ExitCode::from(1),
         End::Finished(_) if totals.pass + totals.fail > 0 => ExitCode::SUCCESS,
+        // A small run may leave a shard nothing to do.
+        End::Finished(_) if setup.campaign.shard.is_some() && totals.cases == 0 => ExitCode::SUCCESS,
         End::Finished(_) => return Err(Failure::Start("no case was delivered".into())),
         _ => ExitCode::from(3),
     })

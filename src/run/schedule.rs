@@ -2,6 +2,7 @@
 //! long as a bound leaves room. Guided cases have a share of that room, and with edges to go by, of the rest too. What the store already has is passed over, which is all that resuming takes.
 
 use super::ledger::Ledger;
+use super::portion::Portion;
 use crate::campaign::Campaign;
 use crate::failure::Failure;
 use crate::feedback::Feedback;
@@ -22,10 +23,10 @@ const TURNS: usize = 8;
 
 pub(super) struct Schedule<'a> {
     scripts: &'a [Script],
-    systematic: Numbers,
+    systematic: Numbers<'a>,
     /// `None` for a run with no bound.
-    random: Option<Numbers>,
-    guided: Option<Numbers>,
+    random: Option<Numbers<'a>>,
+    guided: Option<Numbers<'a>>,
     /// Of every `TURNS` cases, how many are guided: before the random cases begin, and after.
     shares: [usize; 2],
     turn: usize,
@@ -37,24 +38,29 @@ pub(super) struct Schedule<'a> {
 }
 
 /// The numbers of a series that have no verdict.
-struct Numbers {
+struct Numbers<'a> {
+    /// For a shard, which of them are its own.
+    portion: Option<&'a Portion>,
     series: Series,
     next: u64,
     last: u64,
     done: VecDeque<RangeInclusive<u64>>,
 }
 
-impl Iterator for Numbers {
+impl Iterator for Numbers<'_> {
     type Item = Ticket;
 
     fn next(&mut self) -> Option<Ticket> {
-        while let Some(done) = self.done.pop_front_if(|done| *done.start() <= self.next) {
-            self.next = self.next.max(done.end() + 1);
-        }
-        (self.next <= self.last).then(|| {
+        loop {
+            while let Some(done) = self.done.pop_front_if(|done| *done.start() <= self.next) {
+                self.next = self.next.max(done.end() + 1);
+            }
+            let id = (self.next <= self.last).then(|| self.series.id(self.next))?;
             self.next += 1;
-            Ticket::Planned(self.series.id(self.next - 1))
-        })
+            if self.portion.is_none_or(|portion| portion.owns(id)) {
+                return Some(Ticket::Planned(id));
+            }
+        }
     }
 }
 
@@ -63,21 +69,24 @@ impl<'a> Schedule<'a> {
         ledger: &mut Ledger,
         campaign: &Campaign,
         scripts: &'a [Script],
+        portion: Option<&'a Portion>,
     ) -> Result<Schedule<'a>, Failure> {
-        let numbers =
-            |series, last| Ok::<_, Failure>(Numbers { series, next: 1, last, done: ledger.store.done(series)?.into() });
+        let numbers = |series, last| {
+            Ok::<_, Failure>(Numbers { portion, series, next: 1, last, done: ledger.store.done(series)?.into() })
+        };
         let highest = |series| Ok::<_, Failure>(ledger.store.done(series)?.last().map_or(0, |done| *done.end()));
         let is_spelled_out = campaign.tests.is_empty() && !campaign.sequences.is_empty();
         let bounded = (campaign.cases.is_some() || campaign.time.is_some()) && !is_spelled_out;
+        let planned = portion.map_or(ledger.info.planned, Portion::whole);
         let mut schedule = Schedule {
             scripts,
-            systematic: numbers(Series::Systematic, ledger.info.planned)?,
+            systematic: numbers(Series::Systematic, planned)?,
             random: bounded.then(|| numbers(Series::Random, u64::MAX - 1)).transpose()?,
-            guided: (bounded && ledger.info.planned > 0).then(|| numbers(Series::Guided, u64::MAX - 1)).transpose()?,
+            guided: (bounded && planned > 0).then(|| numbers(Series::Guided, u64::MAX - 1)).transpose()?,
             shares: [0; 2],
             turn: 0,
             filling: false,
-            prober: Prober::new(highest(Series::Reactive)? + 1),
+            prober: Prober::new(highest(Series::Reactive)?.max(portion.map_or(0, Portion::before_probes)) + 1),
             barren: 0,
             unwatched: Vec::new(),
         };

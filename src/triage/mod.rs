@@ -15,5 +15,5 @@ mod trial;
 
 pub(crate) use fuzzer::{Fuzzer, Ticket};
 pub(crate) use jury::{Conviction, Jury};
-pub(crate) use prove::prove;
+pub(crate) use prove::{prove, shrunk_id};
 pub(crate) use trial::try_again;

@@ -29,6 +29,10 @@ struct Proof<'a> {
     halt: Option<Halt>,
 }
 
+pub(crate) fn shrunk_id(finding: u32, place: usize) -> midfuzz_core::case::CaseId {
+    Series::Shrunk.id(u64::from(finding) * IDS_PER_FINDING + place as u64 + 1)
+}
+
 pub(crate) fn prove(rig: &mut Rig, finding: Finding) -> Result<Finding> {
     seeking(rig, Some(&finding.symptom), |rig| {
         let (signature, linger) =
@@ -108,7 +112,7 @@ impl Proof<'_> {
             threshold
         });
         for (at, case) in cases.iter_mut().enumerate().filter(|(_, case)| !finding.reproducer.contains(case)) {
-            case.id = Series::Shrunk.id(u64::from(finding.number) * IDS_PER_FINDING + at as u64 + 1);
+            case.id = shrunk_id(finding.number, at);
         }
         Ok((cases, threshold.filter(|_| self.is_damage || !self.failed_otherwise)))
     }

@@ -149,7 +149,8 @@ fn answer<'a>(
         Request::Stop => {}
         Request::Measure(subject) => return crate::precursors::measure(rig, subject).map(Reply::Measured),
         Request::Ask { case, fresh } => {
-            if fresh {
+            // A campaign that asks for fresh targets has its own means.
+            if fresh && rig.campaign.fresh == crate::campaign::Fresh::Auto {
                 rig.fresh()?;
             }
             let outcome = rig.attempt(case)?;

@@ -24,6 +24,11 @@ pub(crate) fn resume(thread: Pid, signal: i32) {
     _ = request(libc::PTRACE_CONT as _, thread, 0, signal as usize);
 }
 
+/// Lets a thread run until it enters or leaves a system call.
+pub(crate) fn resume_to_call(thread: Pid) {
+    _ = request(libc::PTRACE_SYSCALL as _, thread, 0, 0);
+}
+
 /// What a stopped thread starts from now on is not traced.
 pub(crate) fn leave_children(thread: Pid) {
     _ = request(libc::PTRACE_SETOPTIONS as _, thread, 0, OWN_EVENTS as usize);
@@ -101,7 +106,11 @@ fn transfer(which: libc::c_uint, thread: Pid, raw: &mut libc::user_regs_struct) 
     (place.iov_len == size).then_some(())
 }
 
-fn raw_registers(thread: Pid) -> Option<libc::user_regs_struct> {
+pub(crate) fn set_registers(thread: Pid, mut raw: libc::user_regs_struct) -> Option<()> {
+    transfer(libc::PTRACE_SETREGSET as _, thread, &mut raw)
+}
+
+pub(crate) fn raw_registers(thread: Pid) -> Option<libc::user_regs_struct> {
     // SAFETY: the struct is all integers.
     let mut raw = unsafe { zeroed() };
     transfer(libc::PTRACE_GETREGSET as _, thread, &mut raw).map(|()| raw)
@@ -171,6 +180,18 @@ pub(crate) mod cpu {
     pub(super) fn system_call(raw: &Raw) -> u64 {
         raw.orig_rax
     }
+
+    /// For a thread whose wait was interrupted: the registers with which it makes that call anew.
+    pub(crate) fn before_wait(raw: Raw) -> Option<Raw> {
+        // EINTR, and the kernel's own codes for a call that it would restart.
+        let was_waiting = (raw.orig_rax as i64) >= 0 && [-4, -512, -513, -514, -516].contains(&(raw.rax as i64));
+        was_waiting.then(|| Raw { rip: raw.rip - 2, rax: raw.orig_rax, orig_rax: u64::MAX, ..raw })
+    }
+
+    /// For a thread that is about to make a system call: the registers with which it is `clone`.
+    pub(crate) fn cloning(raw: Raw, flags: u64) -> Raw {
+        Raw { rax: libc::SYS_clone as u64, rdi: flags, rsi: 0, rdx: 0, r10: 0, r8: 0, ..raw }
+    }
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -199,5 +220,16 @@ pub(crate) mod cpu {
 
     pub(super) fn system_call(raw: &Raw) -> u64 {
         raw.regs[8]
+    }
+
+    /// A call's result takes the place of its first argument, so it cannot be made anew.
+    pub(crate) fn before_wait(_: Raw) -> Option<Raw> {
+        None
+    }
+
+    pub(crate) fn cloning(mut raw: Raw, flags: u64) -> Raw {
+        raw.regs[..5].copy_from_slice(&[flags, 0, 0, 0, 0]);
+        raw.regs[8] = libc::SYS_clone as u64;
+        raw
     }
 }

@@ -57,6 +57,11 @@ impl Prober {
         Prober { first_number, issued: 0, lines, changed, queue: VecDeque::new(), running: HashMap::new() }
     }
 
+    /// Whether the outcome of this case can change which probes are made.
+    pub fn heeds(conversation: &Conversation, case: &Case) -> bool {
+        matches!(&case.edits[..], [edit] if Scale::of(conversation, edit).is_some())
+    }
+
     /// Only cases that passed teach it anything: a failure has its own search, for a threshold.
     pub fn observe(&mut self, conversation: &Conversation, outcome: &Outcome) {
         let case = &outcome.case;

@@ -11,6 +11,7 @@ mod notices;
 mod pack;
 mod recordings;
 mod review;
+mod shards;
 mod summary;
 
 pub use cases::{Filter, VerdictKind};
@@ -21,6 +22,7 @@ pub use knowledge::{Incident, Knowledge, Recalled};
 pub use notices::{Clue, Glimpse, Moment, Nearest, Notice, Precursors, Similar};
 pub use recordings::{add_recording, read_recordings, write_recordings};
 pub use review::{Assessment, Class, Settlement, Severity};
+pub use shards::Shards;
 pub use summary::{FindingSummary, Reason, Summary};
 
 pub(crate) use error::At;
@@ -78,6 +80,8 @@ pub struct RunInfo {
     pub unreached: u64,
     /// For each time that the run was resumed, the highest systematic case that had a verdict then.
     pub resumed_after: Vec<u64>,
+    /// For a shard, whose `planned` counts its own cases, and for a merged run.
+    pub shards: Option<Shards>,
     /// `None` for a run with no feedback.
     pub coverage: Option<Coverage>,
     /// The target's program first. Empty for a target that midfuzz attached to.

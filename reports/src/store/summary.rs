@@ -30,6 +30,8 @@ pub struct Summary {
     pub drive: String,
     pub findings: Vec<FindingSummary>,
     pub planned: u64,
+    /// Of a shard or a merged run: `count`, `held`, `unfinished` and `missing`.
+    pub shards: Option<serde_json::Value>,
     pub seed: u64,
     pub ended: Option<String>,
     /// Commonest first.
@@ -110,6 +112,9 @@ pub(super) fn summarise(db: &Connection, info: RunInfo, findings: &[Finding]) ->
         drive: info.drive,
         findings: findings.iter().map(|finding| summarise_finding(db, finding)).collect::<Result<_, _>>()?,
         planned: info.planned,
+        shards: info.shards.map(|it| {
+            serde_json::json!({"count": it.count, "held": it.held, "unfinished": it.unfinished, "missing": it.missing()})
+        }),
         seed: info.seed,
         ended: info.ended,
         coverage: info.coverage,

@@ -51,9 +51,6 @@ pub(super) struct Args {
     /// The most states to learn
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..=1000))]
     states: u16,
-    /// Restart the target for each word [default: if it answers differently without]
-    #[arg(long, conflicts_with = "passive")]
-    fresh: bool,
 }
 
 /// Puts words to the target.
@@ -153,7 +150,8 @@ fn ask(args: &Args, mut setup: Setup) -> Result<(Mealy, Value), Failure> {
         seed: options.seed,
         words,
     };
-    let fresh = args.fresh || setup.baselines.iter().any(|baseline| baseline.restarts);
+    let fresh = setup.campaign.fresh != crate::campaign::Fresh::Auto
+        || setup.baselines.iter().any(|baseline| baseline.restarts);
     let mut examiner =
         Examiner { crew: &crew, scripts: &scripts, alphabet: &alphabet, letters, inputs, fresh, failures: vec![] };
     say(&format!("asking with {}", examiner.spell(&Vec::from_iter(0..examiner.inputs.len()))));

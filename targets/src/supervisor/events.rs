@@ -39,7 +39,7 @@ impl Supervisor {
         self.trees.values().find(|tree| tree.tasks.contains_key(&thread)).map(|tree| tree.number)
     }
 
-    fn take_event(&mut self, thread: Pid, status: i32) {
+    pub(super) fn take_event(&mut self, thread: Pid, status: i32) {
         let Some(tree) = self.tree_with(thread).and_then(|number| self.trees.get_mut(&number)) else {
             self.early.remove(&thread);
             if libc::WIFSTOPPED(status) {

@@ -8,6 +8,7 @@ mod judge;
 mod lifecycle;
 pub(crate) mod limits;
 mod loose;
+mod mould;
 mod start;
 mod tree;
 
@@ -275,13 +276,7 @@ impl Supervisor {
 
     /// Kills and reaps every process of the tree, and forgets it.
     pub fn stop(&mut self, tree: Tree) {
-        let deadline = Instant::now() + KILL_PATIENCE;
-        self.gather(tree);
-        while let Some(watched) = self.members(tree).filter(|tree| !tree.tasks.is_empty() && Instant::now() < deadline)
-        {
-            watched.kill();
-            self.wait_for(Duration::from_millis(5));
-        }
+        self.kill_members(tree);
         self.trees.remove(&tree.0);
         // A child whose parent was killed in the act of forking was never announced.
         for &thread in self.early.keys().filter(|&&thread| spawn::tree_of(thread) == Some(tree.0)) {
@@ -290,6 +285,16 @@ impl Supervisor {
         self.take_events();
         if let Some(Logs { folder, open, .. }) = &mut self.logs {
             open.retain(|name, (number, _)| *number != tree.0 || fs::remove_file(folder.path().join(name)).is_err());
+        }
+    }
+
+    fn kill_members(&mut self, tree: Tree) {
+        let deadline = Instant::now() + KILL_PATIENCE;
+        self.gather(tree);
+        while let Some(watched) = self.members(tree).filter(|tree| !tree.tasks.is_empty() && Instant::now() < deadline)
+        {
+            watched.kill();
+            self.wait_for(Duration::from_millis(5));
         }
     }
 

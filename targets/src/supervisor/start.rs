@@ -110,7 +110,8 @@ impl Supervisor {
             _ = fs::write(format!("/proc/{first}/oom_score_adj"), "1000");
             self.modules.learn(program.to_str().map(String::from));
         }
-        self.trees.insert(number, Watched::new(number, name.to_owned(), launch.watch, traced, first, from_tree.into()));
+        self.trees
+            .insert(number, Watched::new(number, name.to_owned(), launch.watch, traced, first, Some(from_tree.into())));
         Ok(Tree(number))
     }
 

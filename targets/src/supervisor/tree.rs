@@ -41,6 +41,7 @@ pub(super) struct Watched {
     pub(super) runtime: Option<Runtime>,
     pub(super) server: Option<Server>,
     pub(super) habits: Habits,
+    pub(super) mould: Option<super::mould::Mould>,
     /// The processor time of processes that have ended.
     pub(super) spent: Duration,
 
@@ -104,7 +105,14 @@ impl Task {
 }
 
 impl Watched {
-    pub(super) fn new(number: u64, name: String, watch: Watch, traced: bool, first: Pid, pipe: File) -> Watched {
+    pub(super) fn new(
+        number: u64,
+        name: String,
+        watch: Watch,
+        traced: bool,
+        first: Pid,
+        pipe: Option<File>,
+    ) -> Watched {
         Watched {
             number,
             name,
@@ -119,8 +127,9 @@ impl Watched {
             runtime: None,
             server: None,
             habits: Habits::default(),
+            mould: None,
             spent: Duration::ZERO,
-            pipe: Some(pipe),
+            pipe,
             output: Output::default(),
             last_output: Instant::now(),
             death: None,

@@ -1,0 +1,11 @@
+folder: ../plugins
+target: python3 -S bank.py serve {port}
+client: python3 -S bank.py pay {port}
+format: bank.mfdl
+plugins:
+  - python3 sign.py
+  - python3 accounts.py
+  - jq --unbuffered --compact-output --from-file balance.jq
+tests:
+  - {message: PAY, algorithms: [accounts, number, format-string, delimiter, traversal]}
+timeouts: {settle: 100ms}
