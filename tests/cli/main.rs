@@ -3,9 +3,11 @@
 //! The tests need gcc with its sanitizers, gdb, python3, util-linux, Chromium, and the Python packages of
 //! `scripts/install-packages`. `MIDFUZZ_FULL=1` runs the large ones at full size.
 
+mod anomalies;
 mod attach;
 mod blame;
 mod brief;
+mod causes;
 mod channels;
 mod charts;
 mod conversations;

@@ -9,6 +9,8 @@ mod evaluate;
 mod event;
 mod seen;
 mod template;
+#[cfg(test)]
+mod tests;
 
 pub use case::{Call, Occurrence, events_of};
 pub use evaluate::{Evaluation, Scenario, evaluate, kappa};

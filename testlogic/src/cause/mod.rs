@@ -9,6 +9,8 @@ mod logistic;
 mod measure;
 mod scale;
 mod select;
+#[cfg(test)]
+mod tests;
 mod tune;
 
 pub use index::{Evidence, Index, Match, Ranking};

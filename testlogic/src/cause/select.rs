@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 /// Mutual information is taken over so many equal parts of 0..1.
 const BINS: usize = 10;
-const SIGNIFICANT: f64 = 0.05;
-const LEAST_KEPT: usize = 3;
+/// The chance of keeping any attribute that is mere noise. Scaled to 0..1, one such weighs as much as a true sign.
+const SIGNIFICANT: f64 = 0.01;
 /// Stands for an infinite F, which JSON cannot hold.
 const GREATEST_F: f64 = 1e15;
 /// Elimination fits a model many times, so it sees only the most frequent causes, and a sample of their incidents.
@@ -118,8 +118,8 @@ pub(super) fn select(mut attributes: Vec<Attribute>, table: &Table, training: &T
         };
         training.select.iter().map(ahead).sum::<usize>()
     });
-    let differs = |attribute: &&Attribute| attribute.scores.f_test_p.is_none_or(|p| p < SIGNIFICANT);
-    let count = training.keep.unwrap_or_else(|| attributes.iter().filter(differs).count().max(LEAST_KEPT));
+    let differs = |attribute: &&Attribute| attribute.scores.f_test_p.is_none_or(|p| p * (table.width as f64) < SIGNIFICANT);
+    let count = training.keep.unwrap_or_else(|| attributes.iter().filter(differs).count());
     order.iter().take(count.max(1)).for_each(|column| attributes[*column].kept = true);
     if training.keep.is_none() {
         marks(&attributes, table).into_iter().for_each(|column| attributes[column].kept = true);
