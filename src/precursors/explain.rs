@@ -3,9 +3,10 @@
 use super::{Attributes, Library, Subject, incident};
 use crate::campaign::Campaign;
 use crate::failure::Failure;
+use crate::run::say;
 use crate::worker::{Crew, Reply, Request, out_of_turn};
 use midfuzz_core::finding::Finding;
-use midfuzz_reports::{Incident, Knowledge, Nearest, Notice, Store};
+use midfuzz_reports::{Incident, Knowledge, Nearest, Notice, Precursors, Store};
 use midfuzz_testlogic::cause::NORMAL;
 
 /// About how many normal states a target has, over its first conversations.
@@ -62,6 +63,21 @@ pub(crate) fn explain(
         let new = incident(earlier.last().map_or(&title, |last| &last.cause), "finding", &format!("{run} F{number}"));
         knowledge.add(&[(Incident { signature: Some(symptom.signature), ..new }, attributes)])?;
         knowledge.remove(&earlier.iter().rev().skip(MOST_REPEATS - 1).map(|old| old.id).collect::<Vec<_>>())?;
+    }
+    Ok(())
+}
+
+/// After a run's summary: what is worth a look in its report.
+pub(crate) fn tell(store: &Store) -> Result<(), Failure> {
+    let Precursors { review, nearest, .. } = store.precursors()?;
+    for (number, Nearest { cause, matches, .. }) in nearest {
+        match matches.first().filter(|_| cause.is_some()) {
+            Some(like) => say(&format!("F{number} is like a known incident: {} ({:.3})", like.cause, like.score)),
+            None => say(&format!("F{number} is like no known incident")),
+        }
+    }
+    if !review.is_empty() {
+        say(&format!("Passing cases with an anomaly, listed in the report for review: {}", review.len()));
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ pub(crate) mod sampler;
 pub(crate) mod traces;
 
 pub(crate) use attributes::{Subject, measure};
-pub(crate) use explain::{explain, open_knowledge};
+pub(crate) use explain::{explain, open_knowledge, tell};
 pub(crate) use library::{Library, incident};
 pub(crate) use lookout::Lookout;
 

@@ -252,6 +252,7 @@ fn conclude(mut ledger: Ledger, end: End, setup: &Setup, scripts: &[Script], jso
     let report = publish(&store, setup, scripts)?;
     let totals = store.summary()?;
     summary::print(&totals, store.dir(), &report, json)?;
+    crate::precursors::tell(&store)?;
     if !matches!(end, End::Finished(_)) {
         let dir = shlex::try_quote(&store.dir().to_string_lossy()).unwrap_or_default().into_owned();
         say(&format!("The run stopped early: {end}\nGo on with `midfuzz run --resume --out {dir}`."));

@@ -111,4 +111,12 @@ fn a_finding_becomes_an_incident_that_a_later_run_recognises_and_tells_from_a_ne
     let cause = |title| nearest[&findings.iter().find(|it| it.title == title).unwrap().number].cause.as_deref();
     assert_eq!([cause("SIGSEGV in show"), cause("SIGABRT in select_folder")], [Some("stale <b>index"), None], "{nearest:#?}");
     assert_eq!(contents(&bench, "kb").iter().filter(|incident| incident[0] == "stale <b>index").count(), 2);
+
+    let parts = ["Check the count", "new reply: ERR no such mail", "frame: show"];
+    for kind in ["html", "markdown", "json"] {
+        let report = |flags: &str| bench.midfuzz(&format!("report run --as {kind} {flags}")).exits(0).stdout;
+        let (confidential, public) = (report(""), report("--public --release F1 --release F2"));
+        assert!(parts.iter().all(|part| confidential.contains(part) && !public.contains(part)), "{kind}: {confidential}");
+        assert!(kind == "json" || !confidential.contains("stale <b>index"));
+    }
 }

@@ -1,5 +1,6 @@
 //! One finding, at three depths: what anyone may know, the evidence that its release discloses, and all of it.
 
+use super::precursors::Explained;
 use super::{assess, weakness};
 use crate::store::{Assessment, Class, FindingSummary, Severity};
 use crate::view::{self, Changed, Line};
@@ -79,6 +80,8 @@ pub(super) struct Detail {
     files: Option<String>,
     /// It may tell of other cases, so no release discloses it.
     output: String,
+    #[serde(flatten)]
+    pub(super) explained: Explained,
 }
 
 #[derive(Serialize)]
@@ -196,6 +199,7 @@ impl Detail {
             command: crate::replay_command(dir, finding),
             files: dir.join(&files).is_dir().then_some(files),
             output: if evidence { ends(symptom.output.trim_end()) } else { String::new() },
+            explained: Explained::default(),
         }
     }
 }

@@ -9,7 +9,7 @@ use minijinja::{HtmlEscape, Value};
 const PARTS: &[(&str, &str)] = parts!("html", ".html":
     "page" "macros" "evidence" "report" "public" "plan"
     "head" "summary" "scope" "environment" "requirements" "comparison" "finding" "finding-private" "algorithms" "curves"
-    "untested" "undecided" "matrix" "conclusion"
+    "untested" "undecided" "matrix" "conclusion" "precursors"
     "live" "live-status" "live-cases" "live-case" "live-finding"
 );
 const STYLE: &str =

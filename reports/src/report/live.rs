@@ -82,7 +82,8 @@ pub fn status(store: &Store, context: &Context) -> Result<String, StoreError> {
 pub fn finding(store: &Store, context: &Context, number: u32) -> Result<Option<String>, StoreError> {
     let (summary, findings) = store.at_one_moment(|| Ok((store.summary()?, store.findings()?)))?;
     let Some(found) = findings.iter().zip(&summary.findings).find(|it| it.0.number == number) else { return Ok(None) };
-    let finding = Detail::of(store.dir(), found, store.assessments()?.get(&number), &context.scripts, true);
+    let mut finding = Detail::of(store.dir(), found, store.assessments()?.get(&number), &context.scripts, true);
+    finding.explained = super::precursors::Explainer::new(store.precursors()?).explain(found.0);
     page(store, "live-finding", &json!({"finding": finding})).map(Some)
 }
 

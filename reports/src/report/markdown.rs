@@ -9,6 +9,7 @@ use minijinja::value::Serde;
 const PARTS: &[(&str, &str)] = parts!("markdown", ".md":
     "macros" "report" "public" "plan"
     "summary" "scope" "requirements" "comparison" "finding" "finding-private" "tests" "untested" "conclusion"
+    "explained" "review"
 );
 
 pub(super) fn write(document: &Document) -> Written {

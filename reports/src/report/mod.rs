@@ -20,6 +20,7 @@ mod markdown;
 mod model;
 mod overview;
 mod plan;
+mod precursors;
 mod public;
 mod requirement;
 mod sarif;

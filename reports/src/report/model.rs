@@ -5,9 +5,10 @@ use super::compare::{Earlier, compare};
 use super::context::Context;
 use super::finding::{Brief, Detail};
 use super::overview::Overview;
+use super::precursors::Explainer;
 use super::tested::{self, Tested};
 use super::{Edition, cells, curve, requirement};
-use crate::store::{RunInfo, Settled, Settlement, Store, StoreError, Summary};
+use crate::store::{Glimpse, RunInfo, Settled, Settlement, Store, StoreError, Summary};
 use midfuzz_core::case::CaseId;
 use midfuzz_core::script::Script;
 use serde::Serialize;
@@ -30,6 +31,8 @@ pub(super) struct Report {
     requirement_tests: Vec<String>,
     /// One for each of `findings`, gravest first.
     pub(super) details: Vec<Detail>,
+    /// Passing cases with a striking anomaly.
+    review: Vec<Glimpse>,
     pub(super) tested: Tested,
     settlements: Vec<SettledCases>,
     earlier: Option<Earlier>,
@@ -60,13 +63,14 @@ impl Report {
         let (census, settled, assessments) = (store.census()?, store.settled()?, store.assessments()?);
         let mut each: Vec<_> = findings.iter().zip(&summary.findings).collect();
         each.sort_by_cached_key(|(it, summary)| Brief::of(it, summary, assessments.get(&it.number)).severity);
-        let (mut details, mut spent) = (Vec::new(), 0);
+        let (mut details, mut spent, mut explainer) = (Vec::new(), 0, Explainer::new(store.precursors()?));
         for finding in each {
             let number = finding.0.number;
             let evidence =
                 edition.public.as_ref().map_or(spent < EVIDENCE_BUDGET, |released| released.contains(&number));
-            let detail = Detail::of(store.dir(), finding, assessments.get(&number), &context.scripts, evidence);
+            let mut detail = Detail::of(store.dir(), finding, assessments.get(&number), &context.scripts, evidence);
             spent += serde_json::to_vec(&detail).map_or(0, |json| json.len());
+            detail.explained = explainer.explain(finding.0);
             details.push(detail);
         }
         let cells = cells::gather(&context.scripts, &census, store.tallies()?, &settled);
@@ -88,6 +92,7 @@ impl Report {
             conversations: conversations(&context.scripts),
             requirement_tests: requirement::tests(context),
             details,
+            review: explainer.review(),
             tested,
             settlements: settlements(settled),
             earlier: None,
