@@ -20,12 +20,12 @@ const CALENDAR: [&str; 19] = [
 ];
 
 static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
-    // Colours; quotations and words; a run of values; the values that open a line, which are its time and process.
+    // Colours; quotations, words and long punctuation; a run of values; the values that open a line, which are its time and process.
     let patterns = [
         r"\x1b\[[0-9;]*m",
-        r#""[^"]*"|'[^']*'|[^ \t=:,;()\[\]{}|]+"#,
-        r"<\*>(?:[ \t=:,;|]*<\*>)+",
-        r"^(?:[ \t(\[]*<\*>[ \t:,)\]|]*)+",
+        r#""[^"]*"|'[^']*'|[^\s=:,;()\[\]{}|]+|[=:,;()\[\]{}|]{4,}"#,
+        r"<\*>(?:[\s=:,;|]*<\*>)+",
+        r"^(?:[\s(\[]*<\*>[\s:,)\]|]*)+",
     ];
     patterns.map(|pattern| Regex::new(pattern).expect("the pattern is fixed"))
 });
@@ -38,7 +38,7 @@ pub fn template(line: &str, sent: &[u8]) -> String {
         let is_plain = word.chars().all(|c| c.is_alphabetic() || "_-.!?'".contains(c));
         is_plain
             && word.len() <= LONGEST_WORD
-            && !word.starts_with('\'')
+            && word.matches('\'').count() < 2
             && !CALENDAR.contains(&word)
             && !echoes(word.trim_end_matches('.'), sent)
     };
