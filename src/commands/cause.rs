@@ -115,7 +115,7 @@ struct Train {
     /// chi-square, f-test, mutual-information, logistic or forest [default: all]
     #[arg(long, value_name = "METHODS", value_delimiter = ',', value_parser = |text: &str| named(text, &Method::ALL, Method::name))]
     select: Vec<Method>,
-    /// How many attributes to keep [default: as many as differ between causes]
+    /// How many attributes to keep [default: up to 32, of those that differ between causes]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     keep: Option<u32>,
     /// cosine, adjusted-cosine, jaccard, euclidean, manhattan, minkowski or mean [default: the best]

@@ -20,7 +20,7 @@ const CALENDAR: [&str; 19] = [
 ];
 
 static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
-    // Colours; quotations, words and long punctuation; a run of values; the values that open a line, which are its time and process.
+    // Colours; quotations, words and long punctuation; a run of values; the time and process that open a line.
     let patterns = [
         r"\x1b\[[0-9;]*m",
         r#""[^"]*"|'[^']*'|[^\s=:,;()\[\]{}|]+|[=:,;()\[\]{}|]{4,}"#,

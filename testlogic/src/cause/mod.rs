@@ -146,7 +146,7 @@ impl Table {
 pub struct Training {
     /// Attributes are ranked by the mean of their ranks under these.
     pub select: Vec<Method>,
-    /// How many attributes to keep. `None` keeps as many as the F-test finds to differ between causes.
+    /// How many attributes to keep. `None` keeps the best of those that the F-test finds to differ between causes.
     pub keep: Option<usize>,
     pub measure: Option<Measure>,
     /// Of the Minkowski distance.

@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 const BINS: usize = 10;
 /// The chance of keeping any attribute that is mere noise. Scaled to 0..1, one such weighs as much as a true sign.
 const SIGNIFICANT: f64 = 0.01;
+/// Or two for each cause, if that is more.
+const USUALLY_KEPT: usize = 32;
 /// Stands for an infinite F, which JSON cannot hold.
 const GREATEST_F: f64 = 1e15;
 /// Elimination fits a model many times, so it sees only the most frequent causes, and a sample of their incidents.
@@ -118,9 +120,13 @@ pub(super) fn select(mut attributes: Vec<Attribute>, table: &Table, training: &T
         };
         training.select.iter().map(ahead).sum::<usize>()
     });
-    let differs = |attribute: &&Attribute| attribute.scores.f_test_p.is_none_or(|p| p * (table.width as f64) < SIGNIFICANT);
-    let count = training.keep.unwrap_or_else(|| attributes.iter().filter(differs).count());
-    order.iter().take(count.max(1)).for_each(|column| attributes[*column].kept = true);
+    // With few incidents the other methods take noise for a sign, so the F-test has a veto unless the user gives a number.
+    let differs = |column: &&usize| {
+        training.keep.is_some() || attributes[**column].scores.f_test_p.is_none_or(|p| p * (table.width as f64) < SIGNIFICANT)
+    };
+    let count = training.keep.unwrap_or(USUALLY_KEPT.max(2 * table.classes()));
+    let kept: Vec<usize> = order.iter().filter(differs).take(count).copied().collect();
+    kept.iter().chain(order.first().filter(|_| kept.is_empty())).for_each(|column| attributes[*column].kept = true);
     if training.keep.is_none() {
         marks(&attributes, table).into_iter().for_each(|column| attributes[column].kept = true);
     }
