@@ -5,6 +5,7 @@ use super::{Attributes, occurrences, valid};
 use crate::rig::{Result, Rig};
 use crate::table::column_name;
 use crate::triage::try_again;
+use midfuzz_core::case::Change;
 use midfuzz_core::finding::Finding;
 use midfuzz_core::outcome::{Happened, Outcome, Verdict};
 use midfuzz_testlogic::anomaly::EventKind;
@@ -53,8 +54,10 @@ pub(crate) fn measure(rig: &mut Rig, subject: Subject) -> Result<Option<Attribut
     }
     for case in finding.reproducer.iter().rev().take(FRAMES) {
         let Some(part) = rig.parts.get(case.conversation) else { continue };
+        // Shrinking drops the messages that do not matter, so those tell nothing.
         case.edits
             .iter()
+            .filter(|edit| edit.change != Change::Drop)
             .take(FRAMES)
             .for_each(|edit| count(&mut attributes, "sent", &part.script.conversation.label(edit), 1.0));
     }

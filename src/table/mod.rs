@@ -6,6 +6,7 @@ pub(crate) use cell::{column_name, is_gap, label, looks_numeric, number, time};
 
 use crate::failure::Failure;
 use serde_json::Value;
+use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::rc::Rc;
@@ -125,6 +126,33 @@ pub(crate) fn rows(path: &Path, live: bool) -> Result<Rows, Failure> {
     }
 }
 
+/// Ends each line with LF, and puts a space in an empty one. The CSV reader numbers only such lines rightly.
+struct Numbered<R> {
+    inner: R,
+    last: u8,
+    ready: VecDeque<u8>,
+}
+
+impl<R: Read> Read for Numbered<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.ready.is_empty() {
+            let size = self.inner.read(buffer)?;
+            if size == 0 {
+                break;
+            }
+            for &byte in &buffer[..size] {
+                match (std::mem::replace(&mut self.last, byte), byte) {
+                    (b'\r', b'\n') => {}
+                    (b'\r' | b'\n', b'\r' | b'\n') => self.ready.extend(b" \n"),
+                    (_, b'\r') => self.ready.push_back(b'\n'),
+                    _ => self.ready.push_back(byte),
+                }
+            }
+        }
+        self.ready.read(buffer)
+    }
+}
+
 fn csv(input: impl Read + 'static, first: &[u8], name: String) -> Result<Rows, Failure> {
     let header = first.split(|byte| *byte == b'\r').next().unwrap_or_default();
     let unquoted: Vec<u8> = header.split(|byte| *byte == b'"').step_by(2).flatten().copied().collect();
@@ -142,7 +170,11 @@ fn csv(input: impl Read + 'static, first: &[u8], name: String) -> Result<Rows, F
         }
     };
     let is_filled = |record: &Result<(String, Vec<String>), Failure>| !matches!(record, Ok((_, cells)) if cells.iter().all(String::is_empty));
-    let mut records = reader.from_reader(input).into_records().map(record).filter(is_filled);
+    let mut records = reader
+        .from_reader(Numbered { inner: input, last: b'\n', ready: VecDeque::new() })
+        .into_records()
+        .map(record)
+        .filter(is_filled);
     let Some((place, header)) = records.next().transpose()? else { return Ok(Box::new(std::iter::empty())) };
     let header: Vec<Rc<str>> = header.iter().map(|name| column_name(name).into()).collect();
     let hint = "the first line must name the columns, with no title above it";

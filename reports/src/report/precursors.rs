@@ -33,7 +33,8 @@ impl Explainer {
         self.room = self.room.saturating_sub(lead_up.len());
         let nearest = self.precursors.nearest.remove(&finding.number);
         let matches = nearest.iter().flat_map(|nearest| &nearest.matches);
-        let clues = matches.map(|it| [&it.alike, &it.unlike].map(|clues| clues.iter().map(ToString::to_string).collect()));
+        let clues =
+            matches.map(|it| [&it.alike, &it.unlike].map(|clues| clues.iter().map(ToString::to_string).collect()));
         Explained { lead_up, nearest_clues: clues.collect(), nearest }
     }
 

@@ -24,7 +24,13 @@ fn anomalies(mut normal: Normal, baseline: &[&str], letters: &str) -> Vec<String
 fn each_detector_finds_its_own_kind_of_anomaly_and_no_other() {
     let found = |detector, letters| anomalies(normal(detector, 4, 2), &["abcabcaab"], letters);
     assert_eq!(found(Detector::Binary, "abxcx"), ["2 new message: x"]);
-    assert_eq!(found(Detector::Frequency, "caaa"), ["3 message a: 3 in a window of 4, where the most was 2", "3 message b: 0 in a window of 4, where the least was 1"]);
+    assert_eq!(
+        found(Detector::Frequency, "caaa"),
+        [
+            "3 message a: 3 in a window of 4, where the most was 2",
+            "3 message b: 0 in a window of 4, where the least was 1"
+        ]
+    );
     assert_eq!(found(Detector::Sequence, "abcb"), ["3 new order of joined: c, then b"]);
     assert!(found(Detector::Binary, "cccba").is_empty() && found(Detector::Sequence, "aaaaab").is_empty());
     assert!(found(Detector::Frequency, "acba").is_empty());
@@ -51,7 +57,8 @@ fn the_frequency_detector_agrees_with_counting_every_window() {
     let mut flagged = 0;
     for _ in 0..2000 {
         let window = 1 + dice.below(6);
-        let [one, two, new] = [(); 3].map(|()| (0..dice.below(14)).map(|_| ['a', 'a', 'b', 'c'][dice.below(4)]).collect::<String>());
+        let [one, two, new] =
+            [(); 3].map(|()| (0..dice.below(14)).map(|_| ['a', 'a', 'b', 'c'][dice.below(4)]).collect::<String>());
         let counts = |letters: &str, letter: u8, whole: bool| -> Vec<usize> {
             let size = if whole { window } else { window.min(letters.len()).max(1) };
             letters.as_bytes().windows(size).map(|part| part.iter().filter(|it| **it == letter).count()).collect()
@@ -105,7 +112,8 @@ fn a_plain_word_that_is_seen_to_vary_becomes_a_value() {
 
 #[test]
 fn kappa_agrees_with_scikit_learn() {
-    let reference: serde_json::Value = serde_json::from_str(include_str!("../../tests/fixtures/reference.json")).unwrap();
+    let reference: serde_json::Value =
+        serde_json::from_str(include_str!("../../tests/fixtures/reference.json")).unwrap();
     for fixture in reference["kappa"].as_array().unwrap() {
         let [fails, flagged] = ["fails", "flagged"].map(|key| Vec::<usize>::deserialize(&fixture[key]).unwrap());
         let mut table = [[0.0; 2]; 2];
@@ -123,6 +131,9 @@ fn an_evaluation_counts_the_scenarios_outside_each_baseline() {
     let scenarios: Vec<Scenario> = all.into_iter().enumerate().map(scenario).collect();
     let rows = evaluate(&scenarios, normal.settings(), &[100.0, 50.0], 4, 0);
     let figures = |row: &Evaluation| (row.share, row.failing, row.non_failing, row.held_out, row.accuracy);
-    assert_eq!(rows.iter().map(figures).collect::<Vec<_>>(), [(50.0, 0.75, 0.5, Some(1.0), 0.25), (100.0, 0.75, 0.0, None, 0.75)]);
+    assert_eq!(
+        rows.iter().map(figures).collect::<Vec<_>>(),
+        [(50.0, 0.75, 0.5, Some(1.0), 0.25), (100.0, 0.75, 0.0, None, 0.75)]
+    );
     assert!((rows[0].kappa - kappa([[5.0, 5.0], [1.0, 3.0]])).abs() < 1e-12);
 }

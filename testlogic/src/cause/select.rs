@@ -122,7 +122,8 @@ pub(super) fn select(mut attributes: Vec<Attribute>, table: &Table, training: &T
     });
     // With few incidents the other methods take noise for a sign, so the F-test has a veto unless the user gives a number.
     let differs = |column: &&usize| {
-        training.keep.is_some() || attributes[**column].scores.f_test_p.is_none_or(|p| p * (table.width as f64) < SIGNIFICANT)
+        training.keep.is_some()
+            || attributes[**column].scores.f_test_p.is_none_or(|p| p * (table.width as f64) < SIGNIFICANT)
     };
     let count = training.keep.unwrap_or(USUALLY_KEPT.max(2 * table.classes()));
     let kept: Vec<usize> = order.iter().filter(differs).take(count).copied().collect();

@@ -30,7 +30,9 @@ fn scaling_and_selection_agree_with_scikit_learn() {
         for Attribute { name, scores, scale, kept, .. } in model.attributes {
             let column: usize = name.parse().unwrap();
             let theirs = |key: &str| numbers(&fixture[key])[column];
-            assert!(raw.iter().zip(&scaled).all(|(raw, scaled)| (scale.apply(raw[column]) - scaled[column]).abs() < 1e-12));
+            assert!(
+                raw.iter().zip(&scaled).all(|(raw, scaled)| (scale.apply(raw[column]) - scaled[column]).abs() < 1e-12)
+            );
             for key in ["chi_square", "chi_square_p", "f_test", "f_test_p", "mutual_information", "logistic_rank"] {
                 agree(serde_json::json!(scores)[key].as_f64().unwrap(), theirs(key), key);
             }
@@ -91,7 +93,10 @@ fn a_cause_that_was_seen_once_is_ranked_first_and_a_normal_state_is_unknown() {
         let index = index(&causes, &mut dice);
         for (row, cause) in causes.into_iter().enumerate() {
             let ranking = index.rank(&named(state(cause, &mut dice)), 9);
-            assert!(ranking.known && ranking.matches[0].row == row && ranking.matches.len() == 4, "{cause}: {ranking:?}");
+            assert!(
+                ranking.known && ranking.matches[0].row == row && ranking.matches.len() == 4,
+                "{cause}: {ranking:?}"
+            );
         }
         let ranking = index.rank(&named(state(NORMAL, &mut dice)), 1);
         assert!(!ranking.known && ranking.matches[0].score < index.model().threshold, "{ranking:?}");
@@ -105,7 +110,10 @@ fn a_match_names_its_attributes_and_gaps_are_left_out() {
     let mut leak = named(state("leak", &mut dice));
     leak.remove("cpu");
     let ranking = index.rank(&leak, 1);
-    assert!(ranking.known && ranking.gaps == ["cpu"] && ranking.matches[0].alike[0].attribute == "memory", "{ranking:?}");
+    assert!(
+        ranking.known && ranking.gaps == ["cpu"] && ranking.matches[0].alike[0].attribute == "memory",
+        "{ranking:?}"
+    );
     leak.retain(|name, _| name == "noise");
     assert!(!index.rank(&leak, 1).known);
 }

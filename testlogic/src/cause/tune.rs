@@ -65,24 +65,31 @@ pub(super) fn trials(table: &Table, usual: &[f64], power: f64) -> Vec<Trial> {
     };
     let repeats: Vec<Best> = tried[0].iter().map(repeat).collect();
     let normals: Vec<Best> = tried[1].iter().map(|row| best(table.row(*row), 0, None)).collect();
-    let mut trials = Measure::ALL.map(|measure| trial(measure, &repeats, &normals)).to_vec();
+    // What a repeat scores among other causes is what a fault that was never seen would score. Where there is no other
+    // cause, a fault with half of the signs stands in for it.
+    let is_alone = members[1..].iter().filter(|rows| !rows.is_empty()).count() == 1;
+    let halved = |row: &usize| {
+        let either = |(value, usual): (&f64, &f64)| if dice.one_in(2) { *value } else { *usual };
+        best(&table.row(*row).iter().zip(usual).map(either).collect::<Vec<_>>(), 0, None)
+    };
+    let strangers: Vec<Best> = if is_alone { tried[0].iter().map(halved).collect() } else { repeats.clone() };
+    let mut trials = Measure::ALL.map(|measure| trial(measure, &repeats, &strangers, &normals)).to_vec();
     // A lead of a few repeats in a hundred is chance, so near that the gap decides.
     let merit = |trial: &Trial| trial.first * trial.parted + trial.gap / 4.0;
     trials.sort_by(|a, b| merit(b).total_cmp(&merit(a)));
     trials
 }
 
-fn trial(measure: Measure, repeats: &[Best], normals: &[Best]) -> Trial {
+fn trial(measure: Measure, repeats: &[Best], strangers: &[Best], normals: &[Best]) -> Trial {
     let at = measure as usize;
     let scores = |rows: &[Best], side: usize| rows.iter().filter_map(|best| best[side][at]).collect::<Vec<f64>>();
-    let (own, strangers, normal) = (scores(repeats, 0), scores(repeats, 1), scores(normals, 1));
+    let (own, strangers, normal) = (scores(repeats, 0), scores(strangers, 1), scores(normals, 1));
     let first = repeats.iter().filter(|best| best[0][at] > best[1][at]).count() as f64 / repeats.len() as f64;
     let below = |scores: &[f64], cut: f64| {
         if scores.is_empty() { 1.0 } else { scores.iter().filter(|it| **it < cut).count() as f64 / scores.len() as f64 }
     };
     let parted = own.iter().map(|score| below(&normal, *score)).sum::<f64>() / own.len() as f64;
     let low = quantile(own.clone(), STRAYS).unwrap_or(1.0);
-    // What a repeat scores among other causes is what a fault that was never seen would score.
     let stranger = quantile(strangers, 0.5).filter(|stranger| *stranger < low);
     let high = quantile(normal.clone(), 1.0 - STRAYS).or(stranger).unwrap_or(low * (1.0 - VARIATION));
     let threshold = if low > high {
