@@ -52,6 +52,10 @@ enum Verb {
     Assess(review::Assess),
     /// Join the shards of a run into one run folder
     Merge(merge::Args),
+    /// Record, generate and mutate datasets of sensor and actuator data
+    Dataset(crate::commands::dataset::Args),
+    /// Run simulated devices against an MQTT broker
+    Simulate(crate::commands::simulate::Args),
     /// Show the messages in a file as trees
     Parse(parse::Args),
     /// List and show formats
@@ -99,6 +103,8 @@ impl Cli {
             Verb::Retry(args) => retry::run(args),
             Verb::Settle(args) => review::settle(args),
             Verb::Assess(args) => review::assess(args),
+            Verb::Dataset(args) => crate::commands::dataset::run(args),
+            Verb::Simulate(args) => crate::commands::simulate::run(args),
             Verb::Parse(args) => parse::run(args),
             Verb::Format(args) => format::run(args),
             Verb::Chart(args) => chart::run(args),

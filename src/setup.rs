@@ -29,6 +29,8 @@ pub(crate) struct Setup {
     pub(crate) hooks: Option<Hooked>,
     pub(crate) chart: Option<Arc<Statechart>>,
     pub(crate) recordings: Vec<Recording>,
+    /// The outputs that unchanged conversations are held against, by name.
+    pub(crate) expected: Vec<Recording>,
     /// Once the baseline has run.
     pub(crate) plugins: Roster,
     /// One for each recording, once the baseline has run.
@@ -48,7 +50,13 @@ impl Setup {
     /// Loads the format and the chart that the campaign names. A built-in format brings the chart of its name.
     pub(crate) fn load(campaign: Campaign) -> Result<Setup, Failure> {
         let given = campaign.format.as_deref().filter(|format| !format.eq_ignore_ascii_case(crate::drafting::INFER));
-        let format = match Format::load(given.unwrap_or("raw"), &campaign.folder) {
+        let loaded = match given {
+            _ if campaign.is_system() && given.is_none_or(|name| name.eq_ignore_ascii_case("mqtt")) => {
+                Format::from_mfdl("devices.mfdl", crate::system::FORMAT)
+            }
+            _ => Format::load(given.unwrap_or("raw"), &campaign.folder),
+        };
+        let format = match loaded {
             Ok(format) => format,
             Err(midfuzz_formats::LoadError::Source(error)) => return Err(error.into()),
             Err(other) => {
@@ -58,6 +66,7 @@ impl Setup {
         };
         warn(format.notes());
         let chart = match campaign.statechart.as_deref() {
+            _ if campaign.is_system() => None,
             None => campaign.format.as_deref().and_then(|format| Statechart::builtin(format.split(',').next()?)),
             Some(none) if none.eq_ignore_ascii_case("none") => None,
             Some(spec) => match Statechart::load(spec, &campaign.folder) {
@@ -76,6 +85,7 @@ impl Setup {
             hooks: None,
             chart,
             recordings: Vec::new(),
+            expected: Vec::new(),
             plugins: Roster::default(),
             baselines: Vec::new(),
             found: BTreeMap::new(),
@@ -135,6 +145,7 @@ impl Setup {
             dictionary: campaign.dictionary.clone(),
             destructive: campaign.target.is_some() || campaign.destructive,
             sequences: campaign.sequences.clone(),
+            ..Options::default()
         }
     }
 
@@ -143,14 +154,16 @@ impl Setup {
     }
 
     pub(crate) fn plan_with(&self, scripts: &[Script], more: Vec<Arc<dyn Algorithm>>) -> Result<Plan, Failure> {
-        let (campaign, options) = (&self.campaign, self.options());
+        let (campaign, mut options) = (&self.campaign, self.options());
+        crate::given::add(&mut options, campaign, &conversations(scripts))?;
         let help = "`midfuzz check` shows the states, messages and fields of each conversation";
         // A file that is one message has no order, and a standing proxy changes each message as it passes.
         let is_file = campaign.style() == crate::campaign::Style::Reader;
         let has_order =
             campaign.listen.is_none() && (!is_file || scripts.iter().any(|it| it.conversation.sent().count() > 1));
-        let sequences =
-            (has_order || !options.sequences.is_empty()).then(|| Sequences::new(scripts, &options)).transpose();
+        let sequences = ((has_order && options.steps.is_none()) || !options.sequences.is_empty())
+            .then(|| Sequences::new(scripts, &options))
+            .transpose();
         let sequences = sequences.map_err(|(nth, why)| campaign.fault("sequences", nth, why, help))?;
         Plan::with_more(scripts, &options, sequences, more).map_err(|message| campaign.fault("tests", 0, message, help))
     }
@@ -173,6 +186,7 @@ impl Setup {
         documents.extend(self.chart.as_ref().map(|chart| ("statechart".to_owned(), chart.source().to_owned())));
         documents.extend(self.hooks.as_ref().map(|hooks| ("hooks".to_owned(), to_json(&hooks.described))));
         documents.extend((!self.plugins.is_empty()).then(|| ("plugins".to_owned(), to_json(&self.plugins))));
+        documents.extend((!self.expected.is_empty()).then(|| ("expected".to_owned(), to_json(&self.expected))));
         Packed { documents, recordings: self.recordings.clone() }
     }
 
@@ -198,6 +212,7 @@ impl Setup {
             hooks: None,
             chart,
             recordings,
+            expected: if documents.contains_key("expected") { read(&documents, "expected")? } else { Vec::new() },
             plugins: if documents.contains_key("plugins") { read(&documents, "plugins")? } else { Roster::default() },
             baselines,
             found: BTreeMap::new(),

@@ -5,6 +5,7 @@ mod adopt;
 mod compare;
 mod explain;
 mod record;
+mod system;
 mod witness;
 
 pub(crate) use adopt::adopt;
@@ -152,6 +153,9 @@ struct Study<'a> {
 /// `bindings` are those of the campaign, resolved for this recording.
 pub(crate) fn study(rig: &mut Rig, setup: &Setup, recording: &Recording, bindings: Vec<Binding>) -> Result<Baseline> {
     let script = Script { bindings: bindings.clone(), ..setup.script(recording) };
+    if setup.campaign.is_system() {
+        return system::study(rig, &script);
+    }
     let steadiness = Steadiness::new(&script.conversation);
     let brief = rig.style.starts_for_each_case();
     let mut study = Study {

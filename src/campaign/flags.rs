@@ -6,6 +6,8 @@ use std::path::PathBuf;
 const TARGET: &str = "Target";
 const CONVERSATIONS: &str = "Conversations";
 const TESTS: &str = "Tests";
+const COMPARISON: &str = "Comparison";
+const SYSTEM: &str = "A system behind an MQTT broker";
 const RUN: &str = "Run";
 const DEVICE: &str = "A target that midfuzz cannot see";
 
@@ -111,6 +113,26 @@ pub(crate) struct Flags {
     #[arg(long, help_heading = TESTS)]
     pub(crate) no_skip: bool,
 
+    /// Another build, which is given the same cases; where its outputs differ is a finding
+    #[arg(long, value_name = "CMD", help_heading = COMPARISON)]
+    pub(crate) reference: Option<String>,
+    /// Hold the outputs of unchanged conversations against their own recording, or against a folder or dataset
+    #[arg(long, value_name = "recording|PATH|none", help_heading = COMPARISON)]
+    pub(crate) compare: Option<String>,
+
+    /// Play this dataset of sensor data; may be repeated
+    #[arg(long, value_name = "FILE", help_heading = SYSTEM)]
+    pub(crate) dataset: Vec<String>,
+    /// The broker to start at {port}; the target is the application behind it
+    #[arg(long, value_name = "CMD", help_heading = SYSTEM)]
+    pub(crate) broker: Option<String>,
+    /// How many times faster than its clock a dataset is played [default: 1]
+    #[arg(long, value_name = "N|max", help_heading = SYSTEM)]
+    pub(crate) speed: Option<String>,
+    /// For how long simulated sensors report, by their own clock
+    #[arg(long, value_name = "TIME", help_heading = SYSTEM)]
+    pub(crate) duration: Option<String>,
+
     /// End after this many cases
     #[arg(long, value_name = "N", help_heading = RUN)]
     pub(crate) cases: Option<String>,
@@ -156,7 +178,7 @@ pub(crate) struct Flags {
 impl Flags {
     /// Whether they name a source of conversations, and so a campaign of their own.
     pub(crate) fn name_conversations(&self) -> bool {
-        let lists = [&self.client, &self.sample, &self.capture];
+        let lists = [&self.client, &self.sample, &self.capture, &self.dataset];
         self.campaign.is_some()
             || self.recording.is_some()
             || self.server.is_some()
@@ -197,6 +219,12 @@ impl Flags {
             one("reset", "--reset", &self.reset),
             one("log", "--log", &self.log),
         ]);
+        let system = map([
+            many("datasets", "--dataset", &self.dataset),
+            one("broker", "--broker", &self.broker),
+            one("speed", "--speed", &self.speed),
+            one("duration", "--duration", &self.duration),
+        ]);
         let all = map([
             one("target", "--target", &self.target),
             one("connect", "--connect", &self.connect),
@@ -227,6 +255,9 @@ impl Flags {
                 .map(|events| entry("anomalies", Origin::Flag("--anomalies"), events.value)),
             one("knowledge", "--knowledge", &self.knowledge),
             one("skip_known_faults", "--no-skip", &self.no_skip.then(|| "false".into())),
+            one("reference", "--reference", &self.reference),
+            map([one("against", "--compare", &self.compare)]).map(|it| entry("compare", Origin::Nowhere, it.value)),
+            system.map(|system| entry("system", Origin::Nowhere, system.value)),
             one("cases", "--cases", &self.cases),
             one("time", "--time", &self.time),
             one("seed", "--seed", &self.seed),

@@ -59,7 +59,12 @@ impl Campaign {
     pub(super) fn has_other_input(&self) -> bool {
         let is_replayed = self.recording.is_some() && self.has_address();
         let has_files = !self.samples.is_empty() || !self.captures.is_empty();
-        !self.clients.is_empty() || self.server.is_some() || self.listen.is_some() || has_files || is_replayed
+        !self.clients.is_empty()
+            || self.server.is_some()
+            || self.listen.is_some()
+            || has_files
+            || is_replayed
+            || self.is_system()
     }
 
     pub(super) fn settle_hooks(&mut self) -> std::result::Result<(), Failure> {

@@ -6,6 +6,7 @@
 mod address;
 mod anomalies;
 mod command;
+mod compare;
 mod dictionary;
 mod evaluation;
 mod flags;
@@ -16,9 +17,11 @@ mod places;
 mod plugins;
 mod read;
 mod rules;
+mod sensors;
 mod setting;
 mod shard;
 mod style;
+mod system;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -28,13 +31,16 @@ mod yaml;
 pub(crate) use address::{Address, Port, Scheme};
 pub(crate) use anomalies::Anomalies;
 pub(crate) use command::Command;
+pub(crate) use compare::Against;
 pub(crate) use flags::Flags;
 pub(crate) use fresh::Fresh;
 pub(crate) use hooks::HookMode;
 pub(crate) use places::Places;
 pub(crate) use plugins::Plugin;
 pub(crate) use shard::Shard;
+pub(crate) use sensors::{Course, Feed, Measurement, Quantity, Report, Sensor};
 pub(crate) use style::Style;
+pub(crate) use system::{Broker, Disturbance, Expectation, Upset};
 pub(crate) use tls::{Pair, TlsVersion};
 pub(crate) use write::{Found, compose};
 
@@ -105,6 +111,10 @@ pub(crate) struct Campaign {
     pub(crate) dictionary: Vec<Bytes>,
     pub(crate) plugins: Vec<Plugin>,
     pub(crate) fail_on: FailOn,
+    /// Another build, which is given the same cases.
+    pub(crate) reference: Option<Command>,
+    pub(crate) compare: compare::Compare,
+    pub(crate) system: system::System,
     pub(crate) destructive: bool,
     pub(crate) pack: usize,
     pub(crate) feedback: Feedback,
@@ -252,6 +262,9 @@ impl Default for Campaign {
             dictionary: Vec::new(),
             plugins: Vec::new(),
             fail_on: FailOn::default(),
+            reference: None,
+            compare: Default::default(),
+            system: Default::default(),
             destructive: false,
             pack: 1,
             feedback: Feedback::Auto,
@@ -274,11 +287,16 @@ impl Default for Campaign {
 impl Campaign {
     /// Reads the campaign file, if the flags name one, and lays the flags over it. Opens no socket.
     pub(crate) fn resolve(flags: &Flags) -> Result<Campaign, Failure> {
+        Campaign::of_devices(flags)?.settled()
+    }
+
+    /// The same for a command that needs only the devices, and so no target.
+    pub(crate) fn of_devices(flags: &Flags) -> Result<Campaign, Failure> {
         let (file, overrides) = flags.settings();
         let source = file.as_deref().map(Source::read).transpose()?;
         let current = current_folder()?;
         let folder = file.map_or(Ok(current.clone()), |file| folder_of(&file))?;
-        Campaign::assemble(source, overrides, folder, &current)
+        Campaign::gather(source, overrides, folder, &current)
     }
 
     /// What the flags alone say, to lay over a stored campaign. It need not be whole.
@@ -302,6 +320,10 @@ impl Campaign {
     }
 
     fn assemble(source: Option<Source>, flags: Setting, folder: PathBuf, current: &Path) -> Result<Campaign, Failure> {
+        Campaign::gather(source, flags, folder, current)?.settled()
+    }
+
+    fn gather(source: Option<Source>, flags: Setting, folder: PathBuf, current: &Path) -> Result<Campaign, Failure> {
         let located = |problem: Problem| problem.into_failure(source.as_ref());
         let mut settings = match &source {
             Some(source) => yaml::parse(&source.text).map_err(located)?,
@@ -316,11 +338,14 @@ impl Campaign {
         settings.overlay(flags);
         let mut campaign = read::campaign(&settings, folder, current).map_err(located)?;
         (campaign.written.source, campaign.written.settings) = (source, Some(whole));
-        campaign.settle_paths();
-        campaign.settle_hooks()?;
-        campaign.check_precursors()?;
-        campaign.check()?;
         Ok(campaign)
+    }
+
+    fn settled(mut self) -> Result<Campaign, Failure> {
+        self.settle_paths();
+        self.settle_hooks()?;
+        self.check_precursors()?;
+        self.check().map(|()| self)
     }
 
     /// An error about item `index` of `key` (0 if the key has one value), shown at its line or with its flag.
@@ -338,7 +363,9 @@ impl Campaign {
     /// The greatest N of any `{port+N}`, and each NAME of a `{port:NAME}`.
     pub(crate) fn port_needs(&self) -> (u16, Vec<String>) {
         let Device { health, restart, reset, log } = &self.device;
-        let own = [&self.target, &self.server, health, restart, reset, log].into_iter().flatten();
+        let own = [&self.target, &self.server, &self.reference, &self.system.broker, health, restart, reset, log]
+            .into_iter()
+            .flatten();
         let commands = own.chain(self.clients.iter().flat_map(Client::commands));
         let ports = self.connect.iter().filter_map(|address| match &address.port {
             Port::Template(template) => Some(template),

@@ -2,7 +2,7 @@
 
 use super::setting::{Entry, Keys, Origin, Result, Setting, Value};
 use super::{Address, Binding, Campaign, Client, Command, Device, FailOn, Known, Limits, Timeouts, Written};
-use super::{address, dictionary};
+use super::{address, compare, dictionary, system};
 use crate::feedback::Feedback;
 use crate::proxy;
 use midfuzz_core::finding::Kind;
@@ -21,6 +21,7 @@ pub(super) const KEYS: &[&str] = &[
     "bindings", "tests", "dictionary", "dictionary_files", "destructive", "pack", "skip_known_faults", "fail_on",
     "sequences", "leaks", "known", "cases", "time", "seed", "jobs", "out", "timeouts", "limits", "device", "rate",
     "report", "requirements",
+    "reference", "compare", "system",
 ];
 
 const MAX_JOBS: u64 = 1024;
@@ -71,6 +72,9 @@ pub(super) fn campaign(settings: &Setting, folder: PathBuf, current: &Path) -> R
         pack: keys.one("pack", |pack| pack.number(1..=MAX_PACK))?.map_or(default.pack, |pack| pack as usize),
         skip_known_faults: keys.one("skip_known_faults", Setting::switch)?.unwrap_or(default.skip_known_faults),
         fail_on: fail_on(&keys.within("fail_on", &["replies", "logs"])?)?,
+        reference: keys.one("reference", Command::read)?,
+        compare: compare::Compare::read(&keys.within("compare", compare::KEYS)?, &|path| folders.path(path))?,
+        system: system::System::read(&keys.within("system", system::KEYS)?, &|path| folders.path(path))?,
         leaks: keys.one("leaks", Setting::switch)?.unwrap_or(default.leaks),
         known: keys.each("known", known)?,
         cases: keys.one("cases", |cases| cases.number(1..=u64::MAX))?,

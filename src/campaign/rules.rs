@@ -19,6 +19,8 @@ impl Campaign {
         self.check_remote(&self.allow_remote)?;
         self.check_plugins()?;
         self.check_fresh()?;
+        self.check_system()?;
+        self.check_comparison()?;
         if self.listen.is_some() {
             return self.check_proxy();
         }
@@ -31,7 +33,7 @@ impl Campaign {
             ));
         }
         self.check_target()?;
-        self.check_conversations()
+        if self.is_system() { Ok(()) } else { self.check_conversations() }
     }
 
     pub(crate) fn check_target(&self) -> Result<(), Failure> {

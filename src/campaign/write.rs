@@ -53,6 +53,11 @@ const SECTIONS: &[(&str, &str, &str)] = &[
     ("knowledge", "A knowledge base of incidents. Each finding is looked up in it, and then added.", " incidents.db"),
     ("skip_known_faults", "Spend no more cases on a fault that has been found.", " true"),
     ("fail_on", "Regular expressions that fail a case.", "\n  replies: ['Linux version \\d']\n  logs: ['assertion .* failed']"),
+    ("reference", "Another build, given the same cases. Where its outputs differ is a finding.", " ./old-build -p {port}"),
+    ("compare", "Hold outputs against the recording, or a folder or dataset; and say what counts as the same.",
+        "\n  against: recording\n  ignore: [timestamp]\n  tolerance: {temperature: 0.5}\n  order: channel"),
+    ("system", "For an application behind an MQTT broker, in place of clients: the broker, and data from its sensors.",
+        "\n  broker: mosquitto -p {port}\n  datasets: [day.jsonl]\n  actuators: [home/+/valve]\n  speed: 60"),
     ("leaks", "Look for memory leaks in a target built with a sanitizer.", " true"),
     ("known", "Findings that do not fail the run.", "\n  - signature: as the report gives it\n    note: why it may stay"),
     ("cases", "End after this many cases.", " 100000"),
@@ -121,7 +126,7 @@ pub(crate) fn compose(flags: &Flags, found: &[Found]) -> Result<(PathBuf, String
     let (folder, current) = (folder_of(&file)?, current_folder()?);
     let has = |key: &str| given.entries().is_ok_and(|entries| entries.iter().any(|entry| entry.key == key));
     let whole = (has("target") || has("connect"))
-        && ["clients", "recording", "samples", "captures", "server", "listen"].into_iter().any(has);
+        && ["clients", "recording", "samples", "captures", "server", "listen", "system"].into_iter().any(has);
     if whole {
         Campaign::assemble(None, given.clone(), folder.clone(), &current)?;
     } else {
@@ -159,11 +164,16 @@ pub(super) fn rebased(mut flags: Setting, from: &Path, to: &Path) -> Setting {
 
 /// Makes a path that was typed in one folder mean the same in another.
 fn rebase(entry: &mut Entry, from: &Path, to: &Path) {
+    if let (Value::Map(inner), "system" | "compare") = (&mut entry.setting.value, &*entry.key) {
+        return inner.iter_mut().for_each(|entry| rebase(entry, from, to));
+    }
     let named = matches!(&*entry.key, "format" | "statechart" | "hooks");
+    let is_expected = entry.key == "against" && entry.setting.choice(&["recording", "none"]).is_err();
     if !named
+        && !is_expected
         && !matches!(
             &*entry.key,
-            "writable" | "recording" | "samples" | "captures" | "dictionary_files" | "knowledge" | "out"
+            "datasets" | "writable" | "recording" | "samples" | "captures" | "dictionary_files" | "knowledge" | "out"
         )
     {
         return;

@@ -5,6 +5,7 @@ pub(crate) mod cases;
 pub(crate) mod cause;
 pub(crate) mod chart;
 pub(crate) mod check;
+pub(crate) mod dataset;
 pub(crate) mod demo;
 pub(crate) mod format;
 pub(crate) mod hook;
@@ -21,6 +22,7 @@ pub(crate) mod retry;
 pub(crate) mod review;
 pub(crate) mod run;
 mod shard;
+pub(crate) mod simulate;
 mod stored;
 pub(crate) mod view;
 

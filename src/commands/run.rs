@@ -84,6 +84,7 @@ fn with_campaign(stored: Setup, mut given: Campaign) -> Result<Setup, Failure> {
     let mut setup = Setup {
         recordings: stored.recordings,
         baselines: stored.baselines,
+        expected: stored.expected,
         plugins: stored.plugins,
         ..Setup::load(given)?
     };

@@ -19,7 +19,7 @@ pub(crate) const INFER: &str = "infer";
 /// Whether the format is to be found. A standing proxy has no conversation to find it in, and hooks have their types.
 pub(crate) fn is_wanted(campaign: &Campaign) -> bool {
     let is_open = campaign.format.as_ref().is_none_or(|format| format.eq_ignore_ascii_case(INFER));
-    is_open && campaign.listen.is_none() && !campaign.uses_hooks()
+    is_open && !campaign.is_system() && campaign.listen.is_none() && !campaign.uses_hooks()
 }
 
 /// Gives `setup`, which has recordings and the raw format, the format that fits them. Gives notes for the run.

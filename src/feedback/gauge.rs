@@ -19,7 +19,7 @@ pub(crate) struct Gauge {
     pub(super) hits: Vec<Hit>,
     pub(super) comparisons: Vec<Comparison>,
     /// How a target that lives for one case ended.
-    pub(super) status: i32,
+    pub(crate) status: i32,
 }
 
 impl Gauge {

@@ -67,6 +67,7 @@ impl Chooser {
                 aims: Vec::new(),
                 dictionary: campaign.dictionary.clone(),
                 destructive: campaign.target.is_some() || campaign.destructive,
+                ..Options::default()
             },
             aims: if campaign.tests.is_empty() {
                 vec![(None, None)]

@@ -18,6 +18,9 @@ const LOG_TAIL: usize = 8 << 10;
 impl Rig {
     /// The outcome has its transcript, whatever the verdict. After a failure the target is left as it is.
     pub(crate) fn attempt(&mut self, case: Case) -> Result<Outcome> {
+        if let Some(comparer) = self.comparer.take() {
+            return self.attempt_compared(comparer, case);
+        }
         let outcome = self.attempt_once(case)?;
         let is_crash = outcome.verdict.symptom().is_some_and(|symptom| symptom.kind == Kind::Crash);
         if !is_crash || !self.target.tree.is_some_and(|tree| self.supervisor.is_loose(tree)) {

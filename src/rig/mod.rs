@@ -2,22 +2,28 @@
 
 mod brief;
 mod cast;
+mod compare;
 mod health;
 mod hooks;
 mod judge;
 mod leaks;
 mod oracles;
+mod outputs;
 mod paths;
 mod play;
 mod ports;
 mod relays;
 mod sprint;
 mod stand;
+mod system;
 mod tap;
 mod target;
 mod tls;
 
+pub(crate) use outputs::Seen;
 pub(crate) use play::{Played, Purpose, Turn};
+pub(crate) use ports::resolve;
+pub(crate) use tls::tls_of;
 
 use crate::baseline::Baseline;
 use crate::campaign::{Address, Campaign, Client, Places, Style};
@@ -94,6 +100,9 @@ pub(crate) struct Rig {
     sprints: sprint::Sprints,
     patterns: Patterns,
     oracles: oracles::Oracles,
+    comparer: Option<Box<compare::Comparer>>,
+    /// By conversation, the times of a dataset at which the system is left to settle.
+    marks: Vec<Vec<u64>>,
     host: Option<Host>,
     own_network: bool,
     endpoints: Vec<Address>,
@@ -152,6 +161,8 @@ impl Rig {
             sprints: Default::default(),
             patterns,
             oracles: Default::default(),
+            comparer: None,
+            marks: Vec::new(),
             host,
             own_network: sandbox.isolation.network,
             endpoints: ports::endpoints(&campaign),

@@ -166,6 +166,9 @@ impl Rig {
 
     /// The same, with `meddler` between the exchange and the target's channels.
     pub(crate) fn play_through(&mut self, turn: Turn, meddler: Option<&mut dyn Meddler>) -> Result<Played> {
+        if self.campaign.is_system() {
+            return self.play_dataset(turn);
+        }
         let is_first = !std::mem::replace(&mut self.target.used, true);
         if self.style == Style::Reader {
             return self.feed(turn);

@@ -51,7 +51,7 @@ pub(super) fn own(address: &Address, at: String) -> Result<Box<dyn Transport>> {
 }
 
 /// The campaign has already checked that the host is loopback or allowed, so a name may be looked up.
-fn resolve(address: &Address, places: &Places) -> Result<SocketAddr> {
+pub(crate) fn resolve(address: &Address, places: &Places) -> Result<SocketAddr> {
     let unknown = |why: String| Halt::Broken(format!("cannot find the host {}: {why}", address.host));
     let mut found =
         (&*address.host, address.port(places)).to_socket_addrs().map_err(|error| unknown(error.to_string()))?;

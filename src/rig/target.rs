@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 pub(super) struct Target {
     /// The running process tree. An attached target has none.
     pub(super) tree: Option<Tree>,
-    /// The real server, for a target that is a client.
+    /// The real server, for a target that is a client, or the broker of a system.
     pub(super) server: Option<Tree>,
     /// An attached target has failed, or has been through cases that a restart should undo.
     stale: bool,
@@ -60,7 +60,10 @@ impl Rig {
             Some(_) if self.style == Style::Hooked => self.start_hooked(),
             Some(_) if self.style.starts_for_each_case() => self.write_files(),
             Some(command) if self.target.tree.is_none() => {
-                self.target.tree = Some(self.start_daemon(command, self.leak_check)?);
+                self.target.tree = Some(match &campaign.system.broker {
+                    Some(broker) => self.start_behind(broker, command)?,
+                    None => self.start_daemon(command, self.leak_check)?,
+                });
                 Ok(())
             }
             None if std::mem::take(&mut self.target.stale) => self.revive().inspect_err(|_| self.target.stale = true),

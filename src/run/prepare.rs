@@ -2,19 +2,22 @@
 
 use super::progress::say;
 use crate::baseline::check_fit;
+use crate::campaign::Against;
 use crate::drafting;
 use crate::failure::Failure;
 use crate::setup::{Setup, conversations};
 use crate::worker::{Crew, Reply, Request, out_of_turn};
 use midfuzz_core::conversation::Conversation;
+use midfuzz_core::recording::Recording;
 use midfuzz_core::script::{Binding, Drive};
+use midfuzz_core::text::suggest;
 use midfuzz_formats::infer::find_bindings;
 
 /// Says what the host's limits cost, and gives it back as notes for the run.
 pub(crate) fn warn(setup: &Setup, crew: &Crew) -> Vec<String> {
     let mut notes = crew.warnings.clone();
     let is_raw = setup.campaign.format.is_none() && !drafting::is_wanted(&setup.campaign);
-    if is_raw && setup.campaign.style() != crate::campaign::Style::Hooked {
+    if is_raw && !setup.campaign.is_system() && setup.campaign.style() != crate::campaign::Style::Hooked {
         notes.push("no format is given, so messages are mutated as raw bytes; see `midfuzz format list`".into());
     }
     notes.iter().for_each(|note| say(&format!("warning: {note}")));
@@ -29,6 +32,11 @@ pub(crate) fn record(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fail
 
 /// Adds to `notes` what it has shown.
 fn gather(setup: &mut Setup, crew: &Crew, notes: &mut Vec<String>) -> Result<Vec<String>, Failure> {
+    if setup.campaign.is_system() {
+        let loaded = crate::system::recordings(&setup.campaign)?;
+        (setup.recordings, setup.expected) = (loaded.recordings, loaded.expected);
+        return Ok(loaded.warnings);
+    }
     let mut draft = |setup: &mut Setup| {
         notes.extend(drafting::draft(setup, crew)?.into_iter().inspect(|note| say(&format!("note: {note}"))));
         Ok::<_, Failure>(())
@@ -47,6 +55,11 @@ fn gather(setup: &mut Setup, crew: &Crew, notes: &mut Vec<String>) -> Result<Vec
                 draft(setup)?;
             }
             setup.found.extend(drafting::stored_bindings(dir, &setup.format)?);
+            // Replies of another kind are then the comparison's to report, and not the baseline's to refuse.
+            if setup.campaign.against() == Against::Recording {
+                setup.expected.clone_from(&setup.recordings);
+                adopt(setup, crew)?;
+            }
             return Ok(warning.into_iter().collect());
         };
         let message = format!("`{}` was recorded to test a {}, and the target is a {side}", other.name, other.target);
@@ -63,20 +76,44 @@ fn gather(setup: &mut Setup, crew: &Crew, notes: &mut Vec<String>) -> Result<Vec
     let (from_files, mut warnings) = crate::sources::load(setup)?;
     setup.recordings = from_files;
     if setup.campaign.adopts() {
-        let given = setup.scripts();
-        check_fit(setup, &given)?;
-        // A binding may be meant for a client's conversation alone, so one that fits none of these is no error yet.
-        let bindings = crate::bindings::resolve(&setup.campaign, &conversations(&given));
-        let mut bindings = bindings.unwrap_or_else(|_| vec![Vec::new(); given.len()]);
-        for (bindings, script) in bindings.iter_mut().zip(&given) {
-            crate::bindings::add(bindings, find_bindings(&script.conversation, &[]));
+        if setup.campaign.against() == Against::Recording {
+            let has_replies = |it: &&Recording| it.events.iter().any(|event| event.by == it.target);
+            setup.expected = setup.recordings.iter().filter(has_replies).cloned().collect();
         }
-        setup.recordings = recorded(Request::Adopt(setup.pack(), bindings))?;
-        let departures = given.iter().zip(setup.scripts());
-        warnings.extend(few(departures.filter_map(|(given, now)| departure(&given.conversation, &now.conversation))));
+        warnings.extend(adopt(setup, crew)?);
     }
     setup.recordings.splice(..0, of_clients.map_or_else(|| recorded(Request::Record), Ok)?);
     Ok(warnings)
+}
+
+/// Gives the recordings this target's own replies. Gives warnings.
+fn adopt(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Failure> {
+    let given = setup.scripts();
+    check_fit(setup, &given)?;
+    // A binding may be meant for a client's conversation alone, so one that fits none of these is no error yet.
+    let bindings = crate::bindings::resolve(&setup.campaign, &conversations(&given));
+    let mut bindings = bindings.unwrap_or_else(|_| vec![Vec::new(); given.len()]);
+    for (bindings, script) in bindings.iter_mut().zip(&given) {
+        crate::bindings::add(bindings, setup.found.get(&script.conversation.name).cloned().unwrap_or_default());
+        crate::bindings::add(bindings, find_bindings(&script.conversation, &[]));
+    }
+    let Reply::Recorded(adopted) = crew.ask(0, &Request::Adopt(setup.pack(), bindings))? else {
+        return Err(out_of_turn());
+    };
+    setup.recordings = adopted;
+    let departures = given.iter().zip(setup.scripts());
+    Ok(few(departures.filter_map(|(given, now)| departure(&given.conversation, &now.conversation))))
+}
+
+/// Takes the expected outputs from the folder that the campaign names, if it names one.
+fn expect(setup: &mut Setup) -> Result<(), Failure> {
+    let (Against::Expected(dir), false) = (setup.campaign.against(), setup.campaign.is_system()) else { return Ok(()) };
+    setup.expected = midfuzz_reports::read_recordings(&dir)?;
+    let is_missing = |own: &&Recording| setup.expected.iter().all(|expected| expected.name != own.name);
+    setup.recordings.iter().find(is_missing).map_or(Ok(()), |Recording { name, .. }| {
+        let help = suggest(name, setup.expected.iter().map(|expected| &*expected.name));
+        Err(setup.campaign.fault("compare.against", 0, format!("{} has no conversation `{name}`", dir.display()), help))
+    })
 }
 
 /// The first few of many like warnings, and the number of the rest.
@@ -123,6 +160,7 @@ fn describe(conversation: &Conversation, binding: &Binding) -> String {
 pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Failure> {
     let mut shown = Vec::new();
     let mut notes = gather(setup, crew, &mut shown)?;
+    expect(setup)?;
     let scripts = setup.scripts();
     notes.extend(few(check_fit(setup, &scripts)?));
     notes.extend(crate::hooked::unreached(setup, &conversations(&scripts)));
@@ -179,8 +217,9 @@ pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fa
         let found = found.take(4).map(|binding| describe(&script.conversation, binding));
         let live = (baseline.drive == Drive::Live && setup.campaign.drive.is_none())
             .then(|| format!("`{}` runs in the live drive: {}", recording.name, baseline.reason));
-        let restarts = (baseline.restarts && !setup.campaign.style().starts_for_each_case())
-            .then(|| format!("`{}` works only on a fresh target, so each case gets one", recording.name));
+        let restarts =
+            (baseline.restarts && !setup.campaign.style().starts_for_each_case() && !setup.campaign.is_system())
+                .then(|| format!("`{}` works only on a fresh target, so each case gets one", recording.name));
         let refusal = baseline
             .refusal
             .as_ref()

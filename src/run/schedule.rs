@@ -75,7 +75,8 @@ impl<'a> Schedule<'a> {
             Ok::<_, Failure>(Numbers { portion, series, next: 1, last, done: ledger.store.done(series)?.into() })
         };
         let highest = |series| Ok::<_, Failure>(ledger.store.done(series)?.last().map_or(0, |done| *done.end()));
-        let is_spelled_out = campaign.tests.is_empty() && !campaign.sequences.is_empty();
+        let is_spelled_out =
+            (campaign.tests.is_empty() && !campaign.sequences.is_empty()) || crate::given::is_all(campaign);
         let bounded = (campaign.cases.is_some() || campaign.time.is_some()) && !is_spelled_out;
         let planned = portion.map_or(ledger.info.planned, Portion::whole);
         let mut schedule = Schedule {

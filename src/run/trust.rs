@@ -18,6 +18,7 @@ fn powers(campaign: &Campaign) -> Vec<String> {
     let device = &campaign.device;
     let own = [&campaign.target, &campaign.server, &device.health, &device.restart, &device.reset, &device.log]
         .into_iter()
+        .chain([&campaign.reference, &campaign.system.broker])
         .flatten();
     let commands = own.chain(campaign.clients.iter().flat_map(|client| client.commands()));
     let commands = commands.chain(campaign.plugins.iter().map(|plugin| &plugin.run));

@@ -103,23 +103,31 @@ impl Fuzzer<'_> {
                 }
             }
         }
+        // A difference shows in its own case, never after it.
+        let settle = if symptom.kind == Kind::Difference { Duration::ZERO } else { rig.campaign.timeouts.settle };
         let found = match known {
             Some(known) if known.eluded >= MOST_SEARCHES => None,
             _ if symptom.kind == Kind::Resource => match self.find_growth(rig)? {
-                None => self.search_back(rig, known, 2 * WIDEN)?,
+                None => self.search_back(rig, known, 2 * WIDEN, settle)?,
                 found => found,
             },
-            _ => self.search_back(rig, known, usize::MAX)?,
+            _ => self.search_back(rig, known, usize::MAX, settle)?,
         };
         // A late reply can pass for the acceptance of the next message.
-        let real = !matches!(symptom.kind, Kind::Hang | Kind::Resource) && !symptom.is_breach();
+        let real = !matches!(symptom.kind, Kind::Hang | Kind::Resource | Kind::Difference) && !symptom.is_breach();
         Ok(found
             .or_else(|| real.then(|| Blame { at: last, outcome: failed.clone(), finding: unconfirmed(failed, tries) })))
     }
 
     /// Tries ever longer ends of the history, up to `most` cases, and cuts down the first that fails.
-    fn search_back(&self, rig: &mut Rig, known: Option<&Known>, most: usize) -> Result<Option<Blame>> {
-        let (size, settle) = (self.history.len(), rig.campaign.timeouts.settle);
+    fn search_back(
+        &self,
+        rig: &mut Rig,
+        known: Option<&Known>,
+        most: usize,
+        settle: Duration,
+    ) -> Result<Option<Blame>> {
+        let size = self.history.len();
         let mut suspects: Vec<(Vec<usize>, Duration)> = Vec::new();
         if let Some(known) = known.filter(|known| !known.sites.is_empty()) {
             let alike =

@@ -95,14 +95,25 @@ impl Proof<'_> {
         let parts = self.rig.parts.clone();
         let conversations: Vec<_> = parts.iter().map(|part| &part.script.conversation).collect();
         self.deadline = Instant::now() + BUDGET;
+        let (campaign, is_system) = (&self.rig.campaign, self.rig.campaign.is_system());
+        // With its values cut down, a disturbance would no longer be what its name says.
+        let is_disturbance = finding.reproducer.iter().all(|case| crate::given::is_given(campaign, &case.algorithm));
+        let is_held = self.rig.is_held(&self.signature)
+            || (is_system && is_disturbance && finding.symptom.kind == Kind::Difference);
         let runs = if self.is_damage && self.repeats == 1 { TRIES } else { 1 };
         let mut always_fails = |cases: &[Case]| (0..runs).map(|_| self.fails(cases)).find(|fails| *fails != Some(true));
-        let mut cases = midfuzz_testlogic::shrink(&conversations, finding.reproducer.clone(), &mut |cases| {
-            always_fails(cases).unwrap_or(Some(true))
-        });
+        let (mut cases, mut fails) =
+            (finding.reproducer.clone(), |cases: &[Case]| always_fails(cases).unwrap_or(Some(true)));
+        if let ([case], true) = (&mut cases[..], is_system) {
+            let conversation = conversations[case.conversation];
+            *case = crate::system::shorten(conversation, case, &mut |case| fails(std::slice::from_ref(case)));
+        }
+        if !(is_system && is_held) {
+            cases = midfuzz_testlogic::shrink(&conversations, cases, &mut fails);
+        }
         (self.deadline, self.failed_otherwise) = (Instant::now() + BUDGET, false);
         let edge = midfuzz_testlogic::threshold(&conversations, &cases, &mut |cases| {
-            self.fails(cases).map(|fails| fails || (self.is_damage && self.failed_otherwise))
+            (!is_held).then(|| self.fails(cases))?.map(|fails| fails || (self.is_damage && self.failed_otherwise))
         });
         self.halt.take().map_or(Ok(()), Err)?;
         let threshold = edge.map(|(threshold, at_edge)| {

@@ -32,7 +32,7 @@ impl Trial {
         cases: impl IntoIterator<Item = impl Borrow<Case>>,
         linger: Duration,
     ) -> Result<Trial> {
-        rig.fresh()?;
+        rig.begin_trial()?;
         let (start, mut ran, mut symptom) = (Instant::now(), 0, None);
         let mut outcomes: VecDeque<Outcome> = VecDeque::new();
         for case in cases {

@@ -38,6 +38,19 @@ pub(crate) fn catch_interrupts() -> Result<(), Failure> {
     signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default()).map(drop).map_err(broken)
 }
 
+pub(crate) fn is_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
+
+/// This program, with a verb.
+pub(crate) fn command(verb: &str) -> io::Result<Command> {
+    // The file may have been replaced since the run began, as by an upgrade.
+    let file = Some(std::env::current_exe()?).filter(|file| file.exists());
+    let mut command = Command::new(file.unwrap_or_else(|| "/proc/self/exe".into()));
+    command.arg(verb);
+    Ok(command)
+}
+
 pub(crate) struct Crew {
     workers: Vec<(Child, UnixStream)>,
     replies: Receiver<(usize, Reply)>,
@@ -95,10 +108,8 @@ impl Crew {
     /// The worker's standard output is its socket. Its standard input leads to the host's commands, or to the terminal.
     fn spawn(&mut self, attached: bool, interactive: bool) -> io::Result<()> {
         let (ours, theirs) = UnixStream::pair()?;
-        // The file may have been replaced since the run began, as by an upgrade.
-        let file = Some(std::env::current_exe()?).filter(|file| file.exists());
-        let mut command = Command::new(file.unwrap_or_else(|| "/proc/self/exe".into()));
-        command.arg("worker").stdout(OwnedFd::from(theirs));
+        let mut command = command("worker")?;
+        command.stdout(OwnedFd::from(theirs));
         if !interactive {
             command.process_group(0).stdin(Stdio::null());
         }
@@ -133,7 +144,7 @@ impl Crew {
     }
 
     pub(crate) fn is_interrupted(&self) -> bool {
-        INTERRUPTED.load(Ordering::Relaxed)
+        is_interrupted()
     }
 
     /// A worker that has gone shows in its replies.

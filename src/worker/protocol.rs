@@ -74,6 +74,11 @@ pub(crate) enum Request {
         case: Case,
         fresh: bool,
     },
+    /// For a reference: runs the cases, and gives what the last put out.
+    Show {
+        cases: Vec<Case>,
+        fresh: bool,
+    },
     /// Stands as a proxy, until `Stop` or a bound.
     Stand(Orders),
     Stop,
@@ -115,6 +120,7 @@ pub(crate) enum Reply {
     Proved(Box<Finding>),
     Tried(Box<Tried>),
     Asked(Box<Outcome>),
+    Shown(Box<crate::rig::Seen>),
     /// The attached target is down for good.
     TargetLost(String),
     Broken(String),

@@ -36,6 +36,7 @@ fn take_socket() -> io::Result<UnixStream> {
 fn work(socket: &UnixStream) -> Result<()> {
     let Hello { setup, core, share, debugger } = receive(socket)?;
     let mut setup = Setup::unpack(setup)?;
+    let mirrors = super::Mirror::start(&setup, core)?;
     let attached = setup.campaign.target.is_none();
     let host = attached.then(|| Host::new(&setup.campaign)).transpose()?;
     let (mut door, campaign) = (Door::open(&setup.campaign)?, proxy::rig_campaign(&setup.campaign));
@@ -45,6 +46,7 @@ fn work(socket: &UnixStream) -> Result<()> {
         sandbox::pin(core);
     }
     let mut rig = Rig::new(campaign, &sandbox, host, share, debugger.is_some())?;
+    rig.compare_with(mirrors);
     if let Some(hooks) = &setup.hooks {
         rig.use_hooks(&hooks.described.layouts)?;
     }
@@ -129,6 +131,7 @@ fn answer<'a>(
             *setup = Setup::unpack(packed)?;
             crate::plugin::check_same(&setup.plugins)?;
             rig.load(setup);
+            rig.load_comparison(setup)?;
             rig.begin()?;
             let report = Box::new(move |results| send(socket, &Reply::Results(results)));
             *fuzzer = Some(Fuzzer::new(setup.plan(&setup.scripts())?, rig, &findings, report));
@@ -159,10 +162,19 @@ fn answer<'a>(
             }
             return Ok(Reply::Asked(Box::new(outcome)));
         }
+        Request::Show { cases, fresh } => {
+            if rig.parts.is_empty() {
+                rig.load(setup);
+                rig.load_comparison(setup)?;
+                rig.begin()?;
+            }
+            return rig.show(cases, fresh).map(|seen| Reply::Shown(Box::new(seen)));
+        }
         Request::Prove(finding) => return triage::prove(rig, *finding).map(|finding| Reply::Proved(Box::new(finding))),
         Request::Try { cases, like, delay, tries } => {
             if rig.parts.is_empty() {
                 rig.load(setup);
+                rig.load_comparison(setup)?;
                 rig.begin()?;
             }
             let tried = triage::try_again(rig, &cases, like.as_deref(), delay, tries)?;

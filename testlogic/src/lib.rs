@@ -6,6 +6,7 @@
 mod algorithms;
 pub mod anomaly;
 pub mod cause;
+pub mod compare;
 mod guide;
 mod measure;
 mod pack;

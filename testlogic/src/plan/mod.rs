@@ -60,6 +60,10 @@ pub struct Options {
     pub destructive: bool,
     /// Messages to send in order, by name, each text as one case. With no aims, nothing else is planned.
     pub sequences: Vec<String>,
+    /// Cases that come before all others, each with its conversation and algorithm.
+    pub given: Vec<(usize, Name, Vec<Edit>)>,
+    /// If there is a list, only these steps of these conversations are tested, and no message is generated.
+    pub steps: Option<Vec<(usize, usize)>>,
 }
 
 impl Options {
@@ -176,12 +180,12 @@ impl Plan {
             codec: scripts.first().map(|script| script.codec.clone()),
             generated: Generated::default(),
         };
-        for (conversation, step, said, framing) in
-            distinct(conversations).into_iter().filter(|_| !options.is_spelled_out())
-        {
+        let messages = options.steps.as_ref().map_or_else(|| distinct(conversations), |all| listed(conversations, all));
+        for (conversation, step, said, framing) in messages.into_iter().filter(|_| !options.is_spelled_out()) {
             plan.messages.extend(plan.test(Planned::new(conversation, step, said, framing), said, &mut aims));
         }
-        plan.generated = plan.generate(if options.is_spelled_out() { &[] } else { scripts }, &mut aims);
+        plan.generated =
+            plan.generate(if options.is_spelled_out() || options.steps.is_some() { &[] } else { scripts }, &mut aims);
         aims.all_fitted()?;
         let of_order = plan.sequences.iter().flat_map(Sequences::lengths);
         plan.turns = Turns::new(plan.messages.iter().map(|planned| planned.turns.len()).chain(of_order));
@@ -253,7 +257,7 @@ impl Plan {
 
     /// The number of systematic cases.
     pub fn len(&self) -> u64 {
-        self.turns.len() + self.generated.len()
+        self.options.given.len() as u64 + self.turns.len() + self.generated.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -280,6 +284,9 @@ impl Plan {
     }
 
     fn systematic(&self, index: u64) -> Option<(usize, Name, Vec<Edit>)> {
+        let Some(index) = index.checked_sub(self.options.given.len() as u64) else {
+            return self.options.given.get(index as usize).cloned();
+        };
         match self.turns.find(index) {
             Some((lane, index)) => match self.messages.get(lane) {
                 Some(planned) => self.case_of(planned, index),
@@ -302,7 +309,7 @@ impl Plan {
     /// A digest of the algorithms' names and versions and of the options. Two plans of the same conversations that
     /// agree in it have the same cases.
     pub fn fingerprint(&self) -> String {
-        let Options { seed, aims, dictionary, destructive, sequences } = &self.options;
+        let Options { seed, aims, dictionary, destructive, sequences, given, steps } = &self.options;
         let mut digest = Sha256::new();
         let mut line = |kind: &str, bytes: &[u8]| {
             digest.update(format!("{kind} {}\n", bytes.len()));
@@ -313,8 +320,16 @@ impl Plan {
         aims.iter().for_each(|aim| line("aim", aim.to_string().to_lowercase().as_bytes()));
         dictionary.iter().for_each(|word| line("word", word));
         sequences.iter().for_each(|sequence| line("sequence", sequence.as_bytes()));
+        if !given.is_empty() || steps.is_some() {
+            line("given", &serde_json::to_vec(&(given, steps)).unwrap_or_default());
+        }
         digest.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
     }
+}
+
+fn listed<'a>(conversations: &[&'a Conversation], steps: &[(usize, usize)]) -> Vec<(usize, usize, &'a Said, Framing)> {
+    let message = |&(at, step): &(usize, usize)| Some((at, step, conversations.get(at)?.said(step)?, Framing::Stream));
+    steps.iter().filter_map(message).collect()
 }
 
 /// The messages to plan, each with its conversation and step. One that an earlier conversation sends to the same

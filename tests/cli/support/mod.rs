@@ -6,7 +6,7 @@ mod service;
 
 pub(crate) use process::{Ran, Running, wait_until};
 pub(crate) use programs::{PYTHON, client, daemon, daemon_built_with, program};
-pub(crate) use service::Service;
+pub(crate) use service::{Service, free_port};
 
 use midfuzz_core::case::{Case, Change, Series};
 use midfuzz_core::finding::Finding;

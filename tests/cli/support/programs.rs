@@ -18,7 +18,10 @@ pub(crate) fn program(name: &str, flags: &str) -> PathBuf {
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs");
     let variant: String = flags.chars().filter(char::is_ascii_alphanumeric).collect();
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("programs-{variant}"));
-    let (path, mut built) = (folder.join(name), BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner()));
+    let (path, mut built) = (
+        folder.join(Path::new(name).file_name().unwrap()),
+        BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner()),
+    );
     if !built.contains(&path) {
         // Another run of the tests may be using the old file.
         let new = path.with_extension(std::process::id().to_string());
@@ -26,7 +29,7 @@ pub(crate) fn program(name: &str, flags: &str) -> PathBuf {
         let mut gcc = Command::new("gcc");
         gcc.current_dir(sources).args(["-Wall", "-Wextra", "-Werror", "-g", "-pthread"]).args(flags.split_whitespace());
         gcc.arg(format!("{name}.c"))
-            .args(["faults", "awkward", "hostile", "ordered"].contains(&name).then_some("serve.c"));
+            .args(["faults", "awkward", "counter", "hostile", "ordered"].contains(&name).then_some("serve.c"));
         let output = gcc.arg("-o").arg(&new).output().expect("the tests need gcc");
         assert!(output.status.success(), "{gcc:?}\n{}", String::from_utf8_lossy(&output.stderr));
         std::fs::rename(new, &path).unwrap();

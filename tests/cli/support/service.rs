@@ -69,7 +69,7 @@ fn listening(bench: &Bench, program: &Path, port: u16) -> Child {
 }
 
 /// Above the ports that the kernel and midfuzz hand out, so that nothing takes it while the daemon is down.
-fn free_port() -> u16 {
+pub(crate) fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     let next = || 61_000 + ((std::process::id() * 20 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 4_000) as u16;
     let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
