@@ -52,6 +52,8 @@ enum Verb {
     Assess(review::Assess),
     /// Join the shards of a run into one run folder
     Merge(merge::Args),
+    /// Run several campaigns and datasets in order, for one report and one exit status
+    Suite(crate::commands::suite::Args),
     /// Record, generate and mutate datasets of sensor and actuator data
     Dataset(crate::commands::dataset::Args),
     /// Run simulated devices against an MQTT broker
@@ -103,6 +105,7 @@ impl Cli {
             Verb::Retry(args) => retry::run(args),
             Verb::Settle(args) => review::settle(args),
             Verb::Assess(args) => review::assess(args),
+            Verb::Suite(args) => crate::commands::suite::run(args),
             Verb::Dataset(args) => crate::commands::dataset::run(args),
             Verb::Simulate(args) => crate::commands::simulate::run(args),
             Verb::Parse(args) => parse::run(args),

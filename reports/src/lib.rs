@@ -15,6 +15,7 @@ pub use report::{
     About, Context, Control, Counts, Cover, Drawing, Edition, Estimate, Kind, Property, Requirement, live, render,
     render_plan, to_ascii,
 };
+pub use report::{SuiteStep, render_suite};
 pub use store::{
     Assessment, Census, Class, Coverage, Filter, FindingSummary, Inputs, Milestone, Point, Reason, RunInfo, Settlement,
     Severity, Shards, Store, StoreError, Summary, TestedFile, VerdictKind, add_recording, read_recordings,

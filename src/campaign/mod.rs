@@ -21,6 +21,7 @@ mod sensors;
 mod setting;
 mod shard;
 mod style;
+mod suite;
 mod system;
 #[cfg(test)]
 mod tests;
@@ -40,6 +41,7 @@ pub(crate) use plugins::Plugin;
 pub(crate) use shard::Shard;
 pub(crate) use sensors::{Course, Feed, Measurement, Quantity, Report, Sensor};
 pub(crate) use style::Style;
+pub(crate) use suite::Suite;
 pub(crate) use system::{Broker, Disturbance, Expectation, Upset};
 pub(crate) use tls::{Pair, TlsVersion};
 pub(crate) use write::{Found, compose};

@@ -24,6 +24,7 @@ pub(crate) mod run;
 mod shard;
 pub(crate) mod simulate;
 mod stored;
+pub(crate) mod suite;
 pub(crate) mod view;
 
 use crate::failure::Failure;

@@ -8,7 +8,7 @@ mod mirror;
 mod protocol;
 mod serve;
 
-pub(crate) use crew::{Crew, catch_interrupts, is_interrupted, out_of_turn};
+pub(crate) use crew::{Crew, catch_interrupts, command, is_interrupted, out_of_turn};
 pub(crate) use host::{Host, Ran};
 pub(crate) use mirror::Mirror;
 pub(crate) use protocol::{Judged, Reply, Request, Results, Tried};

@@ -31,6 +31,7 @@ mod scale;
 mod sequences;
 mod shards;
 mod soap;
+mod suite;
 mod support;
 mod system;
 mod transports;

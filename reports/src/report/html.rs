@@ -7,7 +7,7 @@ use minijinja::value::Serde;
 use minijinja::{HtmlEscape, Value};
 
 const PARTS: &[(&str, &str)] = parts!("html", ".html":
-    "page" "macros" "evidence" "report" "public" "plan"
+    "page" "macros" "evidence" "report" "public" "plan" "suite"
     "head" "summary" "scope" "environment" "requirements" "comparison" "finding" "finding-private" "algorithms" "curves"
     "untested" "undecided" "matrix" "conclusion" "precursors"
     "live" "live-status" "live-cases" "live-case" "live-finding"

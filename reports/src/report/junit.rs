@@ -93,7 +93,12 @@ pub(super) fn write(document: &Document) -> Written {
     suites.retain(|(_, tests)| !tests.is_empty());
     // The schema's timestamp has no zone.
     let results = Results { seconds, started: started.trim_end_matches('Z').into(), suites };
-    Ok(template::environment(parts!(".", ".xml": "junit"), escape)?.get_template("junit")?.render(Serde(&results))?)
+    render(&results)
+}
+
+/// Of a model with the shape of `Results`.
+pub(super) fn render(results: &impl Serialize) -> Written {
+    Ok(template::environment(parts!(".", ".xml": "junit"), escape)?.get_template("junit")?.render(Serde(results))?)
 }
 
 fn of_finding(brief: &Brief, shown: Option<&Disclosure>, command: Option<&str>) -> Test {

@@ -4,7 +4,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <testsuites name="midfuzz" tests="{{ all.tests|length }}" failures="{{ having(all.tests, "failure") }}" errors="{{ having(all.tests, "error") }}" time="{{ seconds|round(3) }}">
 {% for name, tests in suites %}
-  <testsuite name="midfuzz.{{ name }}" tests="{{ tests|length }}" failures="{{ having(tests, "failure") }}" errors="{{ having(tests, "error") }}" skipped="{{ having(tests, "skipped") }}" time="{{ seconds|round(3) if loop.last else 0 }}" timestamp="{{ started }}">
+  <testsuite name="midfuzz.{{ name }}" tests="{{ tests|length }}" failures="{{ having(tests, "failure") }}" errors="{{ having(tests, "error") }}" skipped="{{ having(tests, "skipped") }}" time="{{ seconds|round(3) if loop.last else 0 }}"{% if started %} timestamp="{{ started }}"{% endif %}>
 {% for test in tests %}
     <testcase classname="midfuzz.{{ name }}" name="{{ test.name }}" time="0">
 {% if test.result in ["failure", "error"] %}

@@ -7,7 +7,7 @@ use minijinja::Value;
 use minijinja::value::Serde;
 
 const PARTS: &[(&str, &str)] = parts!("markdown", ".md":
-    "macros" "report" "public" "plan"
+    "macros" "report" "public" "plan" "suite"
     "summary" "scope" "requirements" "comparison" "finding" "finding-private" "tests" "untested" "conclusion"
     "explained" "review"
 );

@@ -24,6 +24,7 @@ mod precursors;
 mod public;
 mod requirement;
 mod sarif;
+mod suite;
 mod template;
 mod tested;
 mod weakness;
@@ -33,6 +34,7 @@ pub use context::{About, Context, Drawing};
 pub use json::to_ascii;
 pub use plan::{Estimate, render_plan};
 pub use requirement::{Control, Property, Requirement};
+pub use suite::{SuiteStep, render_suite};
 
 use crate::store::{Store, StoreError};
 use midfuzz_core::text::suggest;

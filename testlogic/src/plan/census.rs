@@ -37,6 +37,9 @@ impl Plan {
                 strays.iter().for_each(|(focus, cases)| add(focus.clone(), *cases));
             }
         }
+        for (conversation, algorithm, edits) in &self.options.given {
+            add(Focus::of(*conversation, algorithm, edits), 1);
+        }
         for (conversation, edit) in &self.generated.valid {
             add(Focus::of(*conversation, &ALGORITHM.name.into(), std::slice::from_ref(edit)), 1);
         }
