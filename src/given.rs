@@ -11,6 +11,12 @@ pub(crate) const UNCHANGED: &str = "unchanged";
 /// As an algorithm, it names every kind.
 const DISTURBANCES: &str = "disturbances";
 
+/// Each one's algorithm, and a line on what it tries.
+pub(crate) fn summaries() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let of_system = Upset::ALL.into_iter().map(|(_, name, summary, _)| (name, summary));
+    std::iter::once((UNCHANGED, "A conversation as it stands, for its outputs to be compared")).chain(of_system)
+}
+
 pub(crate) fn is_given(campaign: &Campaign, algorithm: &str) -> bool {
     let of_system = Upset::ALL.iter().map(|(_, name, ..)| *name).chain([DISTURBANCES]).filter(|_| campaign.is_system());
     campaign.compares() && of_system.chain([UNCHANGED]).any(|name| name.eq_ignore_ascii_case(algorithm))

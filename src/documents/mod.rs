@@ -42,7 +42,10 @@ pub(crate) fn refresh(store: &Store, context: &Context) -> Result<std::path::Pat
 
 /// With a warning for each requirement that the plan has no case for.
 pub(crate) fn census(plan: &Plan, context: &Context) -> (Census, Vec<String>) {
-    let census = Census { algorithms: plan.catalogue(), cases: plan.census().into_iter().collect() };
+    let (mut algorithms, cases) = (plan.catalogue(), plan.census());
+    let given = crate::given::summaries().filter(|(name, _)| cases.keys().any(|focus| &*focus.algorithm == *name));
+    algorithms.extend(given.map(|(name, summary)| (name.into(), summary.into(), Vec::new())));
+    let census = Census { algorithms, cases: cases.into_iter().collect() };
     let warn = |id| format!("no planned case fits the tests of requirement {id}; `midfuzz check` shows the names");
     let warnings: Vec<String> = context.untested_by(&census).into_iter().map(warn).collect();
     warnings.iter().for_each(|warning| crate::run::say(&format!("warning: {warning}")));
