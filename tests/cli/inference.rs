@@ -14,7 +14,7 @@ fn score(arguments: &[&str]) {
 
 #[test]
 fn faults_behind_all_the_checks_of_random_protocols_are_found() {
-    score(if size(0, 1) == 1 { &["1001-1100"] } else { &["3", "11"] });
+    score(if size(0, 1) == 1 { &["1001-1100"] } else { &["11", "16"] });
 }
 
 #[test]

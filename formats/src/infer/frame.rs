@@ -148,6 +148,11 @@ pub(super) fn find_length(turns: &[&Turn], text: bool) -> Option<(Rule, i32)> {
             rules.extend([0, 1, 2, 4, -header].map(|extra| (1, extra)));
             rules.retain(|(_, extra)| (-header..=2 * HEADER as isize).contains(extra));
         }
+        // A digit in a word, such as a token, is easily a fixed distance from two sizes.
+        let is_in_word = |turn: &&Turn| at > 0 && turn.bytes.get(at - 1).is_some_and(u8::is_ascii_alphanumeric);
+        if text && turns.iter().any(is_in_word) {
+            rules.retain(|(_, extra)| *extra <= 8);
+        }
         for (unit, extra) in rules {
             let rule = Rule { at, wire, unit, extra };
             let doubt = if text && !matches!(wire, Wire::Text { .. }) { 12 } else { 0 };

@@ -23,7 +23,9 @@ fn output(dir: &Path, program: impl AsRef<Path>, arguments: &[&str]) -> String {
 fn ask_spin(promela: &str) -> Option<HashMap<String, bool>> {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join("chart.pml"), promela).unwrap();
-    if output(dir.path(), "sh", &["-c", "ulimit -t 5; spin -a chart.pml || { [ $? = 137 ] && echo too slow; }"]).contains("too slow") {
+    if output(dir.path(), "sh", &["-c", "ulimit -t 5; spin -a chart.pml || { [ $? = 137 ] && echo too slow; }"])
+        .contains("too slow")
+    {
         return None;
     }
     output(
@@ -68,7 +70,8 @@ fn compare(seed: u64) -> Vec<(&'static str, usize)> {
         let formulas = sizes.map(|size| random::formula(&mut rng, chart.model(), size));
         agreed(&chart, &formulas.each_ref().map(|formula| formula.to_string())).map(|checked| (formulas, checked))
     };
-    let (formulas, checked) = ask([1, 2, 3, 3, 4, 4]).or_else(|| ask([1, 1, 2, 2, 2, 2])).expect("spin takes short formulas");
+    let (formulas, checked) =
+        ask([1, 2, 3, 3, 4, 4]).or_else(|| ask([1, 1, 2, 2, 2, 2])).expect("spin takes short formulas");
     for (formula, answer) in formulas.iter().zip(&checked.answers[3..]) {
         let is_sound = answer.trace.as_ref().is_none_or(|trace| !formula.holds_on(trace));
         assert!(is_sound, "{formula} holds on {:#?}\n{}", answer.trace, chart.source());
