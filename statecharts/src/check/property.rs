@@ -6,7 +6,7 @@ use super::ltl::{self, AtomKind, Fault, Formula};
 use super::space::Space;
 use super::temporal::{self, Run, Search};
 use crate::machine::{Configuration, Event, Machine};
-use crate::script::{self, Expr, FieldPath, Host, Interpreter, Scope, Value};
+use crate::script::{self, Expr, FieldPath, Host, Interpreter, Owner, Scope, Value};
 use midfuzz_core::text::suggest;
 use midfuzz_core::{Name, Side};
 
@@ -153,11 +153,11 @@ impl Host for View<'_> {
         Value::Unknown
     }
 
-    fn field(&self, _: &FieldPath, _: bool) -> Result<Value, script::Fault> {
+    fn field(&self, _: &FieldPath, _: Owner) -> Result<Value, script::Fault> {
         Ok(Value::Unknown)
     }
 
-    fn field_is(&self, _: &FieldPath, _: bool, _: &Value) -> bool {
+    fn field_is(&self, _: &FieldPath, _: Owner, _: &Value) -> bool {
         false
     }
 
