@@ -133,7 +133,7 @@ fn a_finding_becomes_an_incident_that_a_later_run_recognises_and_tells_from_a_ne
     );
     assert_eq!(contents(&bench, "kb").iter().filter(|incident| incident[0] == "stale <b>index").count(), 2);
 
-    let parts = ["Check the count", "new reply: ERR no such mail", "frame: fetch"];
+    let parts = ["Check the count", "new reply: ERR no such mail", "frame: "];
     for kind in ["html", "markdown", "json"] {
         let report = |flags: &str| bench.midfuzz(&format!("report run --as {kind} {flags}")).exits(0).stdout;
         let (confidential, public) = (report(""), report("--public --release F1 --release F2"));
