@@ -400,7 +400,7 @@ class Pause(NamedTuple):
     millis: int
 
 
-Step = Union[Open, Send, Expect, Close, Reset, Pause]
+Step = Union[Open, Send, Expect, Close, Reset, Pause]  # noqa: UP007 (an alias with | needs Python 3.10)
 
 
 class Case(NamedTuple):
