@@ -35,6 +35,15 @@ pub(super) struct Sheet {
 }
 
 impl Draft {
+    /// The case's last change to a field, on the step of its sheet; or else its last edit.
+    pub(super) fn last_edit(&self) -> Option<Edit> {
+        let of_field = self.case.edits.iter().enumerate().rev().find_map(|(at, edit)| match &edit.change {
+            Change::Insert(insert) => Some(Edit { step: INSERTED + at, ..insert.edits.last()?.clone() }),
+            change => (!change.reorders()).then(|| edit.clone()),
+        });
+        of_field.or_else(|| self.case.edits.last().cloned())
+    }
+
     /// Opens the messages at `steps`, and those that the case inserts.
     pub(super) fn open(plan: &Plan, scope: &Scope, script: &Script, case: Arc<Case>, steps: &[usize]) -> Draft {
         let open = |step: usize, like: &Said, message: &Message, edits: Vec<&Edit>| {

@@ -11,7 +11,7 @@ use crate::seed::Dice;
 use midfuzz_core::Name;
 use midfuzz_core::case::{Case, Change, Edit};
 use midfuzz_core::codec::{Framing, Variables, Wish};
-use midfuzz_core::conversation::{Action, Step};
+use midfuzz_core::conversation::{Action, Said, Step};
 use midfuzz_core::insert::Insert;
 use midfuzz_core::outcome::{Happened, Outcome};
 use midfuzz_core::script::Script;
@@ -58,7 +58,13 @@ impl Part {
 fn cues(script: &Script) -> Option<Vec<usize>> {
     let (conversation, steps) = (&script.conversation, &script.conversation.steps);
     conversation.replies().next()?;
-    let (first, _) = conversation.sent().next().filter(|(_, said)| !said.message.is_unparsed())?;
+    // From a format that knows no fields, a generated message is mere noise.
+    let has_fields = |said: &Said| {
+        let mut leaves = 0;
+        said.message.tree.walk(&mut |_, node| leaves += usize::from(node.children().is_empty()));
+        leaves > 1
+    };
+    let (first, _) = conversation.sent().next().filter(|(_, said)| has_fields(said))?;
     let channel = Some(steps[first].channel).filter(|channel| !conversation.is_hooked(*channel))?;
     let sent = conversation.sent().filter(|(step, _)| steps[*step].channel == channel);
     Some(sent.filter_map(|(step, _)| steps[..step].iter().rposition(|it| it.channel == channel)).collect())

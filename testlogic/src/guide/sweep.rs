@@ -17,9 +17,9 @@ pub(super) fn sweep(draft: &Draft) -> Vec<Guess> {
     let fields = draft.sheets.iter().flat_map(|sheet| sheet.openings.iter().map(move |opening| (sheet, opening)));
     let fields = fields.filter(|(_, opening)| opening.takes_words);
     let mut bytes = fields.flat_map(|(sheet, opening)| (0..size(opening.node())).map(move |at| (sheet, opening, at)));
-    let count = match draft.case.edits.last() {
+    let count = match draft.last_edit() {
         None => AT_START,
-        Some(edit) if bytes.any(|(sheet, opening, at)| ends_at(edit, sheet, opening, at)) => AFTER_EDIT,
+        Some(edit) if bytes.any(|(sheet, opening, at)| ends_at(&edit, sheet, opening, at)) => AFTER_EDIT,
         Some(_) => 0,
     };
     let every_value = |(sheet, opening, at): (&Sheet, &Opening, usize)| {
