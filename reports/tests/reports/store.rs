@@ -123,7 +123,7 @@ fn the_summary_counts_cases_not_run_apart_and_groups_reasons_across_a_resume() {
             "signature": "crash: SIGSEGV", "known": null, "proved": true, "cwe": 787, "threshold": null,
             "reproducer": ["2"],
         }],
-        "messages": 0, "coverage": null, "planned": 10, "seed": u64::MAX, "ended": "time",
+        "messages": 0, "coverage": null, "shards": null, "planned": 10, "seed": u64::MAX, "ended": "time",
         "inconclusive_reasons": [{"reason": "no reply", "cases": 2, "examples": ["3", "4"]}],
         "not_run_reasons": [
             {"reason": "the run ended before its turn", "cases": 5, "examples": []},

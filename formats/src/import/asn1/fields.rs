@@ -360,7 +360,7 @@ impl<'s, 'm> Writer<'s, 'm> {
         self.keys.truncate(outer_keys);
         if scope.is_extensible(of) {
             let (item, unknown) = (self.unknown(&all[if tag == SET { 0 } else { later }..])?, Draft::new("repeat"));
-            let unknown = unknown.with("name", "unknown").with("sizes", 0);
+            let unknown = unknown.with("name", "unknown").with("occurs", 0);
             fields.push(match attribute(&item, "if") {
                 None => unknown.holding([named(item, "item")]),
                 Some(_) => {
