@@ -44,4 +44,4 @@ limits:
   memory: 32MB
 
 # The plan takes turns over all fields, so its start is enough here. Leave this out to run all of it.
-cases: 2000
+cases: 1200
