@@ -1,6 +1,7 @@
 //! Turning the reads on one channel into messages, in both directions. A read is not a message.
 
 use crate::codec::{Codec, Framing, MAX_MESSAGE, ParseError, Parsed, Progress, Variables};
+use crate::conversation::Said;
 use crate::tree::Message;
 use crate::{Bytes, Side};
 use bytes::{Buf, BytesMut};
@@ -67,6 +68,15 @@ impl Framer {
     /// Whether the pending bytes are known to fit no message.
     pub(crate) fn is_unfit(&self, from: Side) -> bool {
         self.buffers[from as usize].unfit
+    }
+
+    /// Takes a read that is a recorded message again, in the same circumstances, with no need to parse it.
+    pub(crate) fn recognise(&mut self, said: &Said, bytes: &Bytes) -> Option<Framed> {
+        let is_whole = !said.open_ended && !said.message.is_unparsed() && self.pending(said.message.from) == 0;
+        (is_whole && said.bytes == *bytes && said.message.variables == self.variables).then(|| {
+            self.variables.clone_from(&said.variables_after);
+            self.framed(said.message.clone(), said.bytes.clone(), None, false)
+        })
     }
 
     pub(crate) fn push(&mut self, codec: &dyn Codec, from: Side, bytes: Bytes) -> Vec<Framed> {

@@ -14,6 +14,7 @@ pub mod exchange;
 pub mod field;
 pub mod finding;
 pub mod focus;
+pub mod fold;
 pub mod format;
 mod framer;
 pub mod insert;

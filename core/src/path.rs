@@ -72,7 +72,8 @@ fn split_index(word: &str) -> Option<(&str, Option<u32>)> {
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         for (at, segment) in self.0.iter().enumerate() {
-            write!(f, "{}{}", if at == 0 { "" } else { "." }, segment.name)?;
+            f.write_str(if at == 0 { "" } else { "." })?;
+            f.write_str(&segment.name)?;
             if segment.nth > 0 {
                 write!(f, "[{}]", segment.nth)?;
             }

@@ -17,8 +17,8 @@ pub use report::{
 };
 pub use report::{SuiteStep, render_suite};
 pub use store::{
-    Assessment, Census, Class, Coverage, Filter, FindingSummary, Inputs, Milestone, Point, Reason, RunInfo, Settlement,
-    Severity, Shards, Store, StoreError, Summary, TestedFile, VerdictKind, add_recording, read_recordings,
+    Assessment, Census, Class, Coverage, Filter, FindingSummary, Inputs, Milestone, Passes, Point, Reason, RunInfo,
+    Settlement, Severity, Shards, Store, StoreError, Summary, TestedFile, VerdictKind, add_recording, read_recordings,
     write_recordings,
 };
 pub use store::{Clue, Glimpse, Incident, Knowledge, Moment, Nearest, Notice, Precursors, Recalled, Similar};

@@ -280,7 +280,7 @@ impl<'a> Books<'a> {
         let revised = std::mem::replace(&mut self.history[at].judged, true);
         self.done += u64::from(!revised);
         let (outcomes, findings) = (vec![Judged { outcome, revised }], finding.into_iter().collect());
-        Ok((self.report)(Reply::Results(Results { outcomes, findings, messages: 0 }))?)
+        Ok((self.report)(Reply::Results(Results { outcomes, findings, ..Results::default() }))?)
     }
 
     /// The connection's place in the folder, where it is put now if need be, with the probe before it.

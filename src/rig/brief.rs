@@ -130,14 +130,18 @@ impl Rig {
     ) -> Result<(Option<Stuck>, Option<Exit>)> {
         std::fs::write(path, bytes)?;
         self.sent += 1;
-        let crash =
-            match if purpose == Purpose::Case { self.sprint(command, path, bytes)? } else { Sprint::Trace(None) } {
-                Sprint::Exited(code) => return Ok((None, Some(Exit::Code(code)))),
-                Sprint::Trace(crash) => crash,
-            };
+        let sprint = if purpose == Purpose::Case { self.sprint(command, path, bytes)? } else { Sprint::Barred };
+        let (crash, mut has_run) = match sprint {
+            Sprint::Exited(code) => return Ok((None, Some(Exit::Code(code)))),
+            Sprint::Barred => (None, false),
+            Sprint::Trace(crash) => (crash, true),
+        };
         for _ in 0..if crash.is_some() { TRIES_FOR_A_STACK } else { 1 } {
-            self.gauge.before_case();
-            std::fs::write(path, bytes)?;
+            // An earlier run of this case may have changed the file.
+            if std::mem::replace(&mut has_run, true) {
+                self.gauge.before_case();
+                std::fs::write(path, bytes)?;
+            }
             let stdin = (!command.names_path("file")).then(|| std::fs::File::open(path)).transpose()?;
             self.launch_briefly(stdin.map(Into::into), None)?;
             let stuck = self.await_exit(true);

@@ -185,6 +185,8 @@ impl Rig {
             symptom = self.match_patterns(part.script.conversation.target, &Transcript::default())?;
         }
         if let Some(tree) = self.target.tree.filter(|_| self.leak_check && symptom.is_none()) {
+            // A signal in the midst of the probe finds a lock of the allocator held, or old pointers on a deep stack.
+            self.await_rest(rest, self.patience);
             symptom =
                 self.supervisor.finish(tree, Instant::now() + self.campaign.timeouts.start.min(self.patience * 3));
             self.target.tree = None;

@@ -20,6 +20,7 @@ mod tap;
 mod target;
 mod tls;
 
+pub(crate) use hooks::Foreseen;
 pub(crate) use outputs::Seen;
 pub(crate) use play::{Played, Purpose, Turn};
 pub(crate) use ports::resolve;

@@ -278,7 +278,8 @@ impl Rig {
                 }
                 _ => LONGEST_NAP,
             };
-            if self.poll(nap, play.accepts)? {
+            let has_worked = hoping && nap == FIRST_NAP && self.target.tree.is_some() && self.supervisor.give_way();
+            if self.poll(if has_worked { Duration::ZERO } else { nap }, play.accepts)? {
                 self.supervisor.pump();
                 if self.symptom().is_some() {
                     return Ok(());

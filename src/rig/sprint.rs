@@ -27,7 +27,9 @@ pub(super) struct Sprints {
 
 pub(super) enum Sprint {
     Exited(i32),
-    /// The case must run traced. With a symptom, it has crashed untraced.
+    /// The case has not run, and must run traced.
+    Barred,
+    /// It must run again, traced. With a symptom, it has crashed.
     Trace(Option<Box<Symptom>>),
 }
 
@@ -38,7 +40,7 @@ impl Rig {
         let is_resting = sprints.rest.0 > 0;
         sprints.rest.0 -= u32::from(is_resting);
         if sprints.barred || sprints.traced < ON_PROBATION || is_resting || self.leak_check || self.tap.wants_usage {
-            return Ok(Sprint::Trace(None));
+            return Ok(Sprint::Barred);
         }
         if let Some(earlier) = self.target.tree.take() {
             self.supervisor.stop(earlier);

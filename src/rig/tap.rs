@@ -92,11 +92,7 @@ impl Rig {
 
     /// Waits for the target to rest, and gives what it has logged.
     fn tap_log(&mut self, rest: Rest) -> Result<Vec<u8>> {
-        let (deadline, mut nap) = (Instant::now() + SETTLING, Duration::from_micros(25));
-        while !self.is_resting(rest) && Instant::now() < deadline {
-            self.supervisor.wait(Instant::now() + nap);
-            nap *= 2;
-        }
+        self.await_rest(rest, SETTLING);
         if !self.tap.wants_log {
             return Ok(Vec::new());
         }

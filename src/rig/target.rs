@@ -246,6 +246,14 @@ impl Rig {
             }
     }
 
+    pub(super) fn await_rest(&mut self, rest: Rest, most: Duration) {
+        let (deadline, mut nap) = (Instant::now() + most, Duration::from_micros(25));
+        while !self.is_resting(rest) && Instant::now() < deadline {
+            self.supervisor.wait(Instant::now() + nap);
+            nap = (nap * 2).min(Duration::from_millis(10));
+        }
+    }
+
     /// The calmest that the target gets when it is left alone.
     pub(crate) fn find_rest(&mut self) -> Rest {
         const LOOKS: u32 = 40;

@@ -7,7 +7,7 @@ use crate::worker::{Judged, Results};
 use midfuzz_core::case::{Case, Series};
 use midfuzz_core::finding::{Finding, Symptom};
 use midfuzz_core::outcome::{Outcome, Verdict};
-use midfuzz_reports::{RunInfo, Store};
+use midfuzz_reports::{Passes, RunInfo, Store};
 use std::time::{Duration, Instant};
 
 /// The most work that a kill can cost.
@@ -27,6 +27,7 @@ pub(super) struct Ledger {
     earlier_seconds: f64,
     findings: Vec<Finding>,
     known: Vec<Known>,
+    passes: Vec<Passes>,
     outcomes: Vec<(Outcome, Option<u32>)>,
     /// The numbers of the findings that have changed since the last commit.
     changed: Vec<u32>,
@@ -44,6 +45,7 @@ impl Ledger {
             earlier_seconds: info.seconds,
             findings: Vec::new(),
             known: campaign.known.clone(),
+            passes: Vec::new(),
             outcomes: Vec::new(),
             changed: Vec::new(),
             committed: Instant::now(),
@@ -59,7 +61,9 @@ impl Ledger {
     }
 
     /// Gives the findings that are new.
-    pub(super) fn enter(&mut self, Results { outcomes, findings, messages }: Results) -> Vec<Finding> {
+    pub(super) fn enter(&mut self, Results { passes, outcomes, findings, messages }: Results) -> Vec<Finding> {
+        self.cases += passes.iter().map(Passes::count).sum::<u64>();
+        self.passes.extend(passes);
         self.info.messages += messages;
         let before = self.findings.len();
         for finding in findings {
@@ -130,10 +134,12 @@ impl Ledger {
         self.plot();
         self.info.note_moment(self.cases, self.findings.len() as u64);
         self.info.unreached = self.info.planned.saturating_sub(self.planned_done);
-        let stored = self.store.put(&self.outcomes, &changed).and_then(|()| self.store.set_info(&self.info));
+        let stored =
+            self.store.put_after(&self.passes, &self.outcomes, &changed).and_then(|()| self.store.set_info(&self.info));
         stored.map_err(|error| {
             Failure::Start(format!("{error}\nWhat was stored is kept. Mend that, and go on with `--resume`."))
         })?;
+        self.passes.clear();
         self.outcomes.clear();
         self.changed.clear();
         self.committed = Instant::now();

@@ -10,7 +10,6 @@ use crate::worker::{Crew, Judged, Reply, Request, Results, catch_interrupts, out
 use midfuzz_core::case::CaseId;
 use midfuzz_core::outcome::Verdict;
 use midfuzz_reports::Store;
-use std::sync::Arc;
 
 pub(crate) fn retry(store: Store, setup: &Setup, crew: Crew, cases: &[CaseId]) -> Result<Store, Failure> {
     catch_interrupts()?;
@@ -31,8 +30,6 @@ pub(crate) fn retry(store: Store, setup: &Setup, crew: Crew, cases: &[CaseId]) -
 }
 
 fn run(ledger: &mut Ledger, setup: &Setup, crew: &Crew, cases: &[CaseId]) -> Result<(), Failure> {
-    let mut setup = setup.clone();
-    setup.campaign.pack = 1;
     crew.ask(0, &Request::Load(setup.pack(), ledger.findings().to_vec()))?;
     // A run gives up after a long row of inconclusive cases, which is just what these may be. So each is first tried
     // alone, and only one that is delivered goes through a run's watching and triage.
@@ -43,7 +40,7 @@ fn run(ledger: &mut Ledger, setup: &Setup, crew: &Crew, cases: &[CaseId]) -> Res
             return Err(out_of_turn());
         };
         match outcome.verdict {
-            Verdict::Pass | Verdict::Fail(_) => delivered.push(Ticket::Made(Arc::new(outcome.case))),
+            Verdict::Pass | Verdict::Fail(_) => delivered.push(Ticket::made(&outcome.case)),
             _ => {
                 let outcomes = vec![Judged { outcome: *outcome, revised: true }];
                 ledger.enter(Results { outcomes, ..Results::default() });
@@ -51,7 +48,7 @@ fn run(ledger: &mut Ledger, setup: &Setup, crew: &Crew, cases: &[CaseId]) -> Res
         }
         ledger.commit_if_due()?;
     }
-    work(ledger, crew, &Request::Run { cases: delivered, within: None })?;
+    work(ledger, crew, &Request::RunAgain(delivered))?;
     work(ledger, crew, &Request::Finish { also: Vec::new(), within: None })?;
     let open: Vec<_> = ledger.findings().iter().filter(|finding| !finding.proved).cloned().collect();
     open.into_iter().try_for_each(|finding| work(ledger, crew, &Request::Prove(Box::new(finding))))
@@ -62,8 +59,7 @@ fn work(ledger: &mut Ledger, crew: &Crew, request: &Request) -> Result<(), Failu
     loop {
         match crew.poll().map(|(_, reply)| reply) {
             _ if crew.is_interrupted() => return Err(Failure::Start("interrupted".into())),
-            Some(Reply::Results(mut results)) => {
-                results.outcomes.iter_mut().for_each(|judged| judged.revised = true);
+            Some(Reply::Results(results)) => {
                 ledger.enter(results).iter().for_each(|new| say(&format!("found {}: {}", new.id(), new.title)));
             }
             Some(Reply::Proved(finding)) => {

@@ -7,6 +7,7 @@ use crate::campaign::Campaign;
 use crate::failure::Failure;
 use crate::feedback::Feedback;
 use crate::triage::Ticket;
+use crate::worker::Results;
 use midfuzz_core::case::Series;
 use midfuzz_core::outcome::{Outcome, Verdict};
 use midfuzz_core::script::Script;
@@ -14,7 +15,6 @@ use midfuzz_reports::Filter;
 use midfuzz_testlogic::Prober;
 use std::collections::VecDeque;
 use std::ops::{ControlFlow, RangeInclusive};
-use std::sync::Arc;
 use std::time::Duration;
 
 /// This many random cases in a row that cannot be run mean that none can.
@@ -122,7 +122,14 @@ impl<'a> Schedule<'a> {
         Ok(())
     }
 
-    pub(super) fn observe(&mut self, outcome: &Outcome) {
+    pub(super) fn observe_all(&mut self, results: &Results) {
+        if !results.passes.is_empty() {
+            self.barren = 0;
+        }
+        results.outcomes.iter().for_each(|judged| self.observe(&judged.outcome));
+    }
+
+    fn observe(&mut self, outcome: &Outcome) {
         match (outcome.case.id.series, self.scripts.get(outcome.case.conversation)) {
             (Series::Systematic | Series::Reactive, Some(script)) => self.prober.observe(&script.conversation, outcome),
             (Series::Random | Series::Guided, _) => {
@@ -159,7 +166,7 @@ impl<'a> Schedule<'a> {
     fn unguided(&mut self, most: usize, plan_is_judged: bool) -> Vec<Ticket> {
         let mut batch: Vec<Ticket> = self.systematic.by_ref().take(most).collect();
         if batch.is_empty() && plan_is_judged {
-            batch.extend(std::iter::from_fn(|| self.prober.next()).take(most).map(|case| Ticket::Made(Arc::new(case))));
+            batch.extend(std::iter::from_fn(|| self.prober.next()).take(most).map(|case| Ticket::made(&case)));
             let random = self.random.as_mut().filter(|_| batch.is_empty() && self.barren < MOST_BARREN);
             self.filling |= random.is_some() && most > 0;
             batch.extend(random.into_iter().flatten().take(most));

@@ -124,7 +124,7 @@ impl<'a> Steering<'a> {
         let cases = self.schedule.next(room.min(size as u64) as usize, plan_is_judged);
         if !cases.is_empty() {
             self.ledger.pool.iter_mut().for_each(|pool| pool.hand_on(self.crew, worker));
-            self.give(worker, cases.len(), &Request::Run { cases: cases.clone(), within });
+            self.give(worker, cases.len(), &Request::Run { cases, within });
         }
     }
 
@@ -186,7 +186,7 @@ impl<'a> Steering<'a> {
         match self.crew.poll() {
             None => {}
             Some((_, Reply::Results(results))) => {
-                results.outcomes.iter().for_each(|judged| self.schedule.observe(&judged.outcome));
+                self.schedule.observe_all(&results);
                 self.ledger.enter(results).iter().for_each(|finding| self.progress.announce(finding));
             }
             Some((worker, Reply::Gained(gains))) => self.ledger.gain(worker, gains)?,

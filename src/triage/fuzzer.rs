@@ -3,11 +3,13 @@
 use super::blame::{Blame, Known, was_told_to_stop};
 use super::skip::Skipper;
 use crate::feedback::Guidance;
-use crate::rig::{Halt, Result, Rig};
+use crate::rig::{Foreseen, Halt, Result, Rig};
 use crate::worker::{Judged, Results};
 use midfuzz_core::case::{Case, CaseId, Series};
 use midfuzz_core::finding::{Finding, Kind, Symptom};
+use midfuzz_core::fold::FoldedCase;
 use midfuzz_core::outcome::{Answer, Outcome, Verdict};
+use midfuzz_reports::Passes;
 use midfuzz_testlogic::Plan;
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, VecDeque};
@@ -22,12 +24,28 @@ const REPORT_EVERY: Duration = Duration::from_millis(100);
 const MOST_ASTRAY: u32 = 200;
 /// A second look can end in a failure that leaves cases for a third.
 const LOOKS: usize = 3;
+/// Cases are made, and later folded, so many in a row. Between two cases the processor's caches are the target's.
+const AT_ONCE: usize = 64;
 
 /// A case, or the means to compute it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Ticket {
     Planned(CaseId),
-    Made(Arc<Case>),
+    Made(Arc<FoldedCase>),
+}
+
+impl Ticket {
+    pub(crate) fn made(case: &Case) -> Ticket {
+        Ticket::Made(Arc::new(FoldedCase::of(case)))
+    }
+}
+
+/// A case whose turn is near.
+struct Ready {
+    ticket: Ticket,
+    visit: Visit,
+    case: Case,
+    foreseen: Option<Foreseen>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,11 +66,15 @@ pub(crate) struct Fuzzer<'a> {
     life: u64,
     /// Cases whose target was stopped before a late failure could show.
     unwatched: Vec<Ticket>,
+    /// Those that are ready come first.
     queue: VecDeque<(Ticket, Visit)>,
+    ready: VecDeque<Ready>,
     pub(super) known: HashMap<String, Known>,
     skipper: Skipper,
     astray: u32,
     outbox: Results,
+    /// For the outbox.
+    passed: Vec<Outcome>,
     reported: Instant,
     report: Box<dyn FnMut(Results) -> io::Result<()> + 'a>,
 }
@@ -72,10 +94,12 @@ impl<'a> Fuzzer<'a> {
             life: rig.life(),
             unwatched: Vec::new(),
             queue: VecDeque::new(),
+            ready: VecDeque::new(),
             known: HashMap::new(),
             skipper: Skipper::default(),
             astray: 0,
             outbox: Results::default(),
+            passed: Vec::new(),
             reported: Instant::now(),
             report,
         };
@@ -86,7 +110,7 @@ impl<'a> Fuzzer<'a> {
     pub(super) fn case(&self, ticket: &Ticket) -> Option<Case> {
         match ticket {
             Ticket::Planned(id) => self.plan.case(*id),
-            Ticket::Made(case) => Some(Case::clone(case)),
+            Ticket::Made(case) => case.unfold(),
         }
     }
 
@@ -95,6 +119,12 @@ impl<'a> Fuzzer<'a> {
         let alone = if rig.campaign.pack > 1 { self.run_packed(rig, tickets, deadline)? } else { tickets };
         self.queue.extend(alone.into_iter().map(|ticket| (ticket, Visit::First)));
         self.drain(rig, deadline)
+    }
+
+    /// For cases that have a verdict, which is replaced.
+    pub(crate) fn run_again(&mut self, rig: &mut Rig, tickets: Vec<Ticket>) -> Result<()> {
+        self.queue.extend(tickets.into_iter().map(|ticket| (ticket, Visit::Again)));
+        self.drain(rig, None)
     }
 
     /// Waits for late failures, and then takes a second look at the cases that a restart cut short.
@@ -126,13 +156,14 @@ impl<'a> Fuzzer<'a> {
     }
 
     fn drain(&mut self, rig: &mut Rig, deadline: Option<Instant>) -> Result<()> {
-        while let Some((ticket, visit)) = self.queue.pop_front().filter(|_| !is_past(deadline)) {
-            let ticket = self.make_if_guided(ticket);
-            let Some(case) = self.case(&ticket) else { continue };
+        while !is_past(deadline)
+            && let Some(Ready { ticket, visit, case, foreseen }) = self.next_ready(rig)
+        {
             if let Some(reason) = self.skipper.reason(&case).filter(|_| rig.campaign.skip_known_faults) {
                 self.post(not_run(case, reason), visit)?;
                 continue;
             }
+            rig.expect(foreseen);
             let outcome = self.attempt(rig, ticket, case)?;
             match outcome.verdict {
                 Verdict::Fail(_) => self.triage(rig, outcome, visit)?,
@@ -140,7 +171,21 @@ impl<'a> Fuzzer<'a> {
             }
         }
         self.queue.clear();
+        self.ready.clear();
         Ok(())
+    }
+
+    fn next_ready(&mut self, rig: &Rig) -> Option<Ready> {
+        if self.ready.is_empty() {
+            while self.ready.len() < AT_ONCE
+                && let Some((ticket, visit)) = self.queue.pop_front()
+            {
+                let made = self.make_guided(&ticket).or_else(|| self.case(&ticket).map(|case| (ticket, case)));
+                self.ready.extend(made.map(|(ticket, case)| Ready { ticket, visit, case, foreseen: None }));
+            }
+            self.ready.iter_mut().for_each(|ready| ready.foreseen = rig.foresee(&ready.case));
+        }
+        self.ready.pop_front()
     }
 
     /// A case that goes astray may have met what earlier ones left behind, so it gets one more chance.
@@ -220,6 +265,9 @@ impl<'a> Fuzzer<'a> {
             Some(at) => {
                 let after = history.split_off((at + 1).min(history.len()));
                 let again = if visit == Visit::Look { Visit::Look } else { Visit::Again };
+                if !after.is_empty() {
+                    self.ready.drain(..).rev().for_each(|it| self.queue.push_front((it.ticket, it.visit)));
+                }
                 for (n, (ticket, _)) in after.into_iter().rev().enumerate() {
                     self.queue.push_front((ticket, if n == 0 { visit } else { again }));
                 }
@@ -265,7 +313,14 @@ impl<'a> Fuzzer<'a> {
             self.skipper.note_pass(&outcome.case);
             outcome.transcript = None;
         }
-        if visit != Visit::Look {
+        // The parent follows the other series case by case.
+        let is_filling = matches!(outcome.case.id.series, Series::Random | Series::Guided);
+        if outcome.verdict == Verdict::Pass && visit == Visit::First && is_filling {
+            self.passed.push(outcome);
+            if self.passed.len() >= AT_ONCE {
+                self.fold_passes();
+            }
+        } else if visit != Visit::Look {
             self.outbox.outcomes.push(Judged { outcome, revised: visit == Visit::Again });
         }
         if self.reported.elapsed() >= REPORT_EVERY {
@@ -274,9 +329,16 @@ impl<'a> Fuzzer<'a> {
         Ok(())
     }
 
+    fn fold_passes(&mut self) {
+        self.outbox.passes.extend((!self.passed.is_empty()).then(|| Passes::of(&self.passed)));
+        self.passed.clear();
+    }
+
     pub(crate) fn flush(&mut self) -> io::Result<()> {
         self.reported = Instant::now();
-        if self.outbox.outcomes.is_empty() { Ok(()) } else { (self.report)(std::mem::take(&mut self.outbox)) }
+        self.fold_passes();
+        let is_empty = self.outbox.outcomes.is_empty() && self.outbox.passes.is_empty();
+        if is_empty { Ok(()) } else { (self.report)(std::mem::take(&mut self.outbox)) }
     }
 
     /// Runs together the cases that can share one, and gives back those that must run alone. Only the usual answer
@@ -298,7 +360,7 @@ impl<'a> Fuzzer<'a> {
             }
             let edits = members.iter().flat_map(|member| member.edits.clone()).collect();
             let packed = Case { id: Series::Packed.id(members[0].id.number), edits, ..members[0].clone() };
-            let ticket = Ticket::Made(Arc::new(packed.clone()));
+            let ticket = Ticket::made(&packed);
             let outcome = self.attempt(rig, ticket.clone(), packed)?;
             match (&outcome.verdict, outcome.answer) {
                 (Verdict::Pass, Answer::Usual) => {

@@ -1,4 +1,4 @@
-//! The fuzzer's use of feedback and anomalies. A guided case is made just before it runs, from all that is known by then.
+//! The fuzzer's use of feedback and anomalies. A guided case is made shortly before it runs, from all that is known by then.
 
 use super::{Fuzzer, Ticket};
 use crate::feedback::{Feedback, Guidance, Orders};
@@ -8,7 +8,6 @@ use midfuzz_core::case::{Case, Series};
 use midfuzz_core::outcome::Outcome;
 use midfuzz_reports::Notice;
 use midfuzz_testlogic::Gain;
-use std::sync::Arc;
 
 impl Fuzzer<'_> {
     /// Gives what guides the run, if anything does.
@@ -32,13 +31,11 @@ impl Fuzzer<'_> {
         self.lookout.as_mut().map(|lookout| std::mem::take(&mut lookout.notices)).unwrap_or_default()
     }
 
-    pub(super) fn make_if_guided(&mut self, ticket: Ticket) -> Ticket {
-        match (&ticket, &mut self.guidance) {
-            (Ticket::Planned(id), Some(guidance)) if id.series == Series::Guided => {
-                guidance.guide.next(&self.plan, *id).map_or(ticket, |case| Ticket::Made(Arc::new(case)))
-            }
-            _ => ticket,
-        }
+    /// `None` for a ticket of another kind.
+    pub(super) fn make_guided(&mut self, ticket: &Ticket) -> Option<(Ticket, Case)> {
+        let &Ticket::Planned(id) = ticket else { return None };
+        let case = self.guidance.as_mut().filter(|_| id.series == Series::Guided)?.guide.next(&self.plan, id)?;
+        Some((Ticket::made(&case), case))
     }
 
     pub(super) fn attempt_and_learn(&mut self, rig: &mut Rig, case: Case) -> Result<Outcome> {

@@ -9,7 +9,6 @@ use midfuzz_core::finding::{Finding, Kind};
 use midfuzz_core::outcome::Outcome;
 use midfuzz_testlogic::{Options, Plan};
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Instant;
 
 #[derive(Default)]
@@ -36,7 +35,7 @@ impl Jury {
     pub(crate) fn blame(&mut self, rig: &mut Rig, history: &[Case], failed: &Outcome) -> Result<Option<Conviction>> {
         let plan = Plan::new(&[], &Options::default()).map_err(Halt::Broken)?;
         let mut fuzzer = Fuzzer::new(plan, rig, &[], Box::new(|_| Ok(())));
-        fuzzer.history = history.iter().map(|case| (Ticket::Made(Arc::new(case.clone())), Instant::now())).collect();
+        fuzzer.history = history.iter().map(|case| (Ticket::made(case), Instant::now())).collect();
         fuzzer.known = std::mem::take(&mut self.known);
         let blame = fuzzer.blame(rig, failed);
         self.known = fuzzer.known;

@@ -56,6 +56,8 @@ pub(crate) enum Request {
         cases: Vec<Ticket>,
         within: Option<Duration>,
     },
+    /// Cases that have a verdict already.
+    RunAgain(Vec<Ticket>),
     /// Watches for late failures, and runs again the cases that were not watched for long enough, with these.
     Finish {
         also: Vec<Ticket>,
@@ -128,6 +130,8 @@ pub(crate) enum Reply {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Results {
+    /// Random and guided cases that passed at their first run. They are older than the outcomes.
+    pub(crate) passes: Vec<midfuzz_reports::Passes>,
     pub(crate) outcomes: Vec<Judged>,
     /// One for each failing outcome, with no number yet.
     pub(crate) findings: Vec<Finding>,

@@ -143,6 +143,7 @@ fn answer<'a>(
         }
         Request::Learn { gains, study } => fuzzer.as_mut().ok_or_else(unloaded)?.adopt(&gains, study),
         Request::Run { cases, within } => fuzzer.as_mut().ok_or_else(unloaded)?.run(rig, cases, within)?,
+        Request::RunAgain(cases) => fuzzer.as_mut().ok_or_else(unloaded)?.run_again(rig, cases)?,
         Request::Finish { also, within } => fuzzer.as_mut().ok_or_else(unloaded)?.finish(rig, also, within)?,
         Request::Leaks { cases, within } => fuzzer.as_mut().ok_or_else(unloaded)?.find_leaks(rig, &cases, within)?,
         Request::Stand(orders) => {

@@ -96,8 +96,8 @@ impl Stat {
 
 /// The processor time of all of a process's threads, living and ended.
 pub(crate) fn cpu_time(pid: Pid) -> Duration {
-    let clock = nix::time::clock_getcpuclockid(pid);
-    clock.and_then(nix::time::clock_gettime).map(Duration::from).unwrap_or_default()
+    // As `clock_getcpuclockid` makes it, without that function's system call to see that the process is there.
+    nix::time::ClockId::from_raw(!pid.as_raw() << 3 | 2).now().map(Duration::from).unwrap_or_default()
 }
 
 /// One line of the `maps` file.

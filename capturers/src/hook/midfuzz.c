@@ -45,7 +45,14 @@ extern "C"
 #endif
 void __msan_unpoison(const volatile void *, size_t) __attribute__((weak));
 
-enum { HEAD = 9, MOST = 16 << 20, MOST_FILES = 32 };
+/* The program has not asked for our fork, so what it runs around its own has no place there, and takes time. */
+#if defined __GLIBC__ && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 234
+#define BARE_FORK _Fork
+#else
+#define BARE_FORK fork
+#endif
+
+enum { HEAD = 9, MOST = 16 << 20, MOST_FILES = 32, PAGE = 4096 };
 enum { SETUP = 'S', GO = 'G', VECTOR = 'V', UNCHANGED = 'U' };
 enum { READY = 'R', OFFER = 'O', UNKNOWN = '?', REFUSED = 'N', TURNED = 'T', EXITED = 'X' };
 /* PLAIN: midfuzz does not wait for this process to be ready. It has nothing to do but its hooks. */
@@ -59,17 +66,21 @@ static struct {
     int presence; /* 0 until looked for, then 1 or -1 */
     pid_t lock;   /* the process of the thread that has the turn */
     pid_t pid;    /* the process that the socket belongs to, or 0 */
+    pid_t *known; /* in a loop: this process, on a page that a fork wipes */
     int socket;
     ino_t inode;
     struct sockaddr_un address;
     socklen_t address_size;
     int mode, begun;
-    int retired; /* past the last turn of the loop */
+    int retired;   /* past the last turn of the loop */
+    int unchecked; /* a hook has the turn, and has not yet made sure of the socket */
     room setup, out, in, go, copy;
     span layouts, plan;
     /* Shared with the fork server: how many hooks went as the plan foresaw, and whether the plan is given up. */
     volatile struct progress { uint32_t taken, stopped; } *progress;
-} self;
+    /* The first rooms. After a fork, each page that is written has to be copied, and so a small case writes one. */
+    byte first_out[768], first_go[2304], first_copy[512];
+} self __attribute__((aligned(PAGE)));
 
 static __thread int inside;
 
@@ -96,6 +107,10 @@ UNSEEN static void put_number(byte *at, size_t number) {
     memcpy(at, &narrow, 4);
 }
 
+UNSEEN static void release(room *it) {
+    if (it->size >= PAGE) munmap(it->at, it->size);
+}
+
 /* Makes the room at least this large. What it held is lost. */
 UNSEEN static int reserve(room *it, size_t size) {
     void *at;
@@ -103,7 +118,7 @@ UNSEEN static int reserve(room *it, size_t size) {
     size = (size * 2 + 0xffff) & ~(size_t)0xffff;
     at = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (at == MAP_FAILED) return 0;
-    if (it->at) munmap(it->at, it->size);
+    release(it);
     it->at = (byte *)at;
     it->size = size;
     return 1;
@@ -122,6 +137,9 @@ UNSEEN __attribute__((constructor)) static void look_for_midfuzz(void) {
         memcpy(self.address.sun_path + 1, name, size);
         self.address_size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + size);
     }
+    self.out.at = self.first_out, self.out.size = sizeof self.first_out;
+    self.go.at = self.first_go, self.go.size = sizeof self.first_go;
+    self.copy.at = self.first_copy, self.copy.size = sizeof self.first_copy;
     self.presence = found ? 1 : -1;
 }
 
@@ -143,9 +161,13 @@ UNSEEN static int hang_up(void) {
     return 0;
 }
 
+UNSEEN static int dial(void);
+
 /* The frame's content is in `self.out`, after room for its head. */
 UNSEEN static int say(int letter, size_t size) {
     size_t done = 0;
+    if (self.unchecked && !has_socket() && !dial()) return 0;
+    self.unchecked = 0;
     self.out.at[0] = (byte)letter;
     put_number(self.out.at + 1, self.progress ? self.progress->taken : 0);
     put_number(self.out.at + 5, size);
@@ -180,7 +202,7 @@ UNSEEN static int hear(room *into, span *content) {
             if (size <= into->size) continue;
             if (size > 4 * (size_t)MOST || !reserve(&larger, size)) return hang_up();
             memcpy(larger.at, into->at, done);
-            munmap(into->at, into->size);
+            release(into);
             *into = larger;
         }
     }
@@ -193,7 +215,7 @@ UNSEEN static int dial(void) {
     struct stat about;
     int low, high;
     hang_up();
-    if (!reserve(&self.out, 4096) || (low = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0) return 0;
+    if ((low = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0) return 0;
     /* Out of the way of a program that counts on the numbers of its own descriptors. */
     if ((high = fcntl(low, F_DUPFD_CLOEXEC, 220)) >= 0) close(low);
     self.socket = high >= 0 ? high : low;
@@ -207,6 +229,18 @@ UNSEEN static int dial(void) {
     if (!self.begun) self.mode = self.layouts.at[0];
     take(&self.layouts, 1);
     return 1;
+}
+
+UNSEEN static pid_t own_pid(void) {
+    if (self.known && !*self.known) *self.known = getpid();
+    return self.known ? *self.known : getpid();
+}
+
+UNSEEN static void remember_pid(void) {
+#ifdef MADV_WIPEONFORK
+    void *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page != MAP_FAILED && madvise(page, PAGE, MADV_WIPEONFORK) == 0) self.known = (pid_t *)page;
+#endif
 }
 
 UNSEEN static void leave(visit *it) {
@@ -225,7 +259,10 @@ UNSEEN static int enter(visit *it) {
     it->error = errno;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &it->cancel);
     /* A lock in another process's name was copied by a fork, and its thread was not. */
-    for (pid = getpid(); __atomic_exchange_n(&self.lock, pid, __ATOMIC_ACQUIRE) == pid;) usleep(20);
+    for (pid = own_pid(); __atomic_exchange_n(&self.lock, pid, __ATOMIC_ACQUIRE) == pid;) usleep(20);
+    /* While the plan holds, the socket is not needed. */
+    self.unchecked = self.pid == pid && self.plan.left;
+    if (self.unchecked) return 1;
     if (self.pid == pid && has_socket()) {
         /* Beside a client, midfuzz hangs up after each conversation. */
         if (self.mode != PLAIN || recv(self.socket, &next, 1, MSG_PEEK | MSG_DONTWAIT) != 0) return 1;
@@ -271,7 +308,7 @@ UNSEEN static void serve(void) {
     sigaddset(&child_signal, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child_signal, &mask);
     do {
-        pid_t child = fork();
+        pid_t child = BARE_FORK();
         if (child < 0) _exit(1);
         if (child == 0) {
             self.lock = self.pid = getpid();
@@ -291,6 +328,8 @@ UNSEEN static void serve(void) {
             sigprocmask(SIG_SETMASK, &mask, NULL);
             raise(WTERMSIG(status));
         }
+        release(&self.go);
+        self.go.at = self.first_go, self.go.size = sizeof self.first_go;
         put_number(self.out.at + HEAD, WIFEXITED(status) ? (size_t)WEXITSTATUS(status) : 0);
     } while (say(EXITED, 4) && await_go() == GO);
     _exit(0);
@@ -310,6 +349,7 @@ UNSEEN static int begin(int at_loop) {
     ready[0] = (byte)self.mode;
     ready[1] = self.mode == FORK || (self.mode == PERSISTENT && alone);
     self.begun = 1;
+    if (self.mode == PERSISTENT) remember_pid();
     page = mmap(NULL, sizeof *self.progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED) return 0;
     self.progress = (__typeof__(self.progress))page;

@@ -109,9 +109,13 @@ impl<'a> Exchange<'a> {
             self.commands.push_back(Command::Write { channel, to: target.other(), bytes: bytes.clone() });
         }
         self.unsettled = None;
+        let recorded = self.next_due(channel, target).and_then(|at| self.script.conversation.said(at));
         let lane = self.lane(channel);
         lane.unanswered = false;
-        let framed = lane.framer.push(codec, target, bytes);
+        let framed = match recorded.and_then(|said| lane.framer.recognise(said, &bytes)) {
+            Some(framed) => vec![framed],
+            None => lane.framer.push(codec, target, bytes),
+        };
         self.take_replies(channel, framed);
         if self.drive == Drive::Replay && self.has_whole_open_ended(channel, target) {
             let framed = self.lane(channel).framer.pause(codec, target);

@@ -7,7 +7,7 @@ use super::scope::Scope;
 use super::{derive, parse};
 use midfuzz_core::codec::{EditError, Parsed, Variables, Wish};
 use midfuzz_core::dice::mix;
-use midfuzz_core::format::{Kind, When};
+use midfuzz_core::format::{ElementId, Kind, When};
 use midfuzz_core::path::Path;
 use midfuzz_core::text::{escape, suggest, unescape};
 use midfuzz_core::tree::{Hold, Message, Node, Value};
@@ -43,7 +43,12 @@ fn offered<'p>(program: &'p Program, op: &'p Op) -> Vec<(Name, &'p Op)> {
 }
 
 /// Those that name a message, and then the roots, whose own names stand in where none does.
-fn namers(program: &Program) -> Vec<(Name, &Op)> {
+fn namers(program: &Program) -> &[(Name, ElementId)] {
+    let find = || find_namers(program).into_iter().map(|(name, op)| (name, op.field.element as ElementId)).collect();
+    program.namers.get_or_init(find)
+}
+
+fn find_namers(program: &Program) -> Vec<(Name, &Op)> {
     let (root, naming) =
         (&program.ops[program.root], program.reachable().into_iter().filter(|op| op.element.names_message));
     let is_inline = matches!(root.element.kind, Kind::Choice { inline: true, .. });
@@ -54,7 +59,7 @@ fn namers(program: &Program) -> Vec<(Name, &Op)> {
 
 pub(super) fn names(program: &Program) -> Vec<Name> {
     let mut seen = HashSet::new();
-    namers(program).into_iter().map(|(name, _)| name).filter(|name| seen.insert(name.clone())).collect()
+    namers(program).iter().map(|(name, _)| name.clone()).filter(|name| seen.insert(name.clone())).collect()
 }
 
 /// The value with which a leaf names its message so, if it is one that names any.
@@ -75,9 +80,9 @@ pub(super) fn naming_value(op: &Op, name: &str) -> Option<Value> {
 
 /// One for each element that can give the name: a request and its reply often share one.
 fn goals(program: &Program, name: &str) -> Result<Vec<Goal>, EditError> {
-    let (known, reachable) = (namers(program), program.reachable());
-    let mut ends: Vec<(&str, &Op)> =
-        known.iter().filter(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(name, op)| (&**name, *op)).collect();
+    let (known, reachable) = (namers(program).iter(), program.reachable());
+    let known = known.filter(|(known, _)| known.eq_ignore_ascii_case(name));
+    let mut ends: Vec<(&str, &Op)> = known.map(|(name, id)| (&**name, &program.ops[*id])).collect();
     if ends.is_empty() {
         ends.extend(reachable.iter().filter(|op| naming_value(op, name).is_some()).map(|op| (name, *op)));
     }

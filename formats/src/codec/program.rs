@@ -31,6 +31,8 @@ pub(crate) struct Program {
     pub(crate) has_markup: bool,
     /// For each element. Only generation needs them.
     pub(super) hints: OnceLock<Vec<Hint>>,
+    /// Each name that a message can have, with the element that gives it.
+    pub(super) namers: OnceLock<Vec<(Name, ElementId)>>,
 }
 
 /// An element, and what was worked out about it.
@@ -141,6 +143,7 @@ impl Program {
             rules: Symbols::default(),
             has_markup,
             hints,
+            namers: OnceLock::new(),
             replays,
             ops,
             groups,

@@ -3,9 +3,11 @@
 use super::error::Fault;
 use super::intern::{self, Interner};
 use super::pack::{deflate, inflate, pack, unpack};
+use super::passes::{Folded, Passes};
 use midfuzz_core::case::{Case, CaseId, Series};
 use midfuzz_core::finding::Symptom;
 use midfuzz_core::focus::Focus;
+use midfuzz_core::fold::{unfold_differences, unfold_edits};
 use midfuzz_core::outcome::{Outcome, Transcript, Verdict};
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
@@ -64,37 +66,55 @@ impl VerdictKind {
     }
 }
 
-pub(super) fn put(db: &Connection, interner: &mut Interner, outcomes: &[(Outcome, Option<u32>)]) -> Result<(), Fault> {
+pub(super) fn put(
+    db: &Connection,
+    interner: &mut Interner,
+    passes: &[Passes],
+    outcomes: &[(Outcome, Option<u32>)],
+) -> Result<(), Fault> {
     let mut insert = db.prepare_cached("INSERT OR REPLACE INTO cases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    let (mut edits, mut differences) = (Vec::new(), Vec::new());
+    let mut add = |row: Folded, verdict: VerdictKind, reason: Option<&String>, finding: Option<u32>| {
+        let key = row.key.ok_or_else(|| Fault::Refused(format!("case numbers end at {MAX_NUMBER}")))?;
+        pack(db, interner, row.edits, &mut edits)?;
+        pack(db, interner, row.differences, &mut differences)?;
+        insert.execute(params![
+            key,
+            interner.id(db, row.focus)?,
+            verdict as u8,
+            reason.map(|reason| interner.id(db, reason.as_bytes())).transpose()?,
+            interner.id(db, row.answer)?,
+            finding,
+            row.micros.cast_signed(),
+            edits,
+            differences,
+        ])?;
+        Ok::<_, Fault>(key)
+    };
+    for row in passes.iter().flat_map(Passes::rows) {
+        add(row, VerdictKind::Pass, None, None)?;
+    }
     let mut keep_details = db.prepare_cached("INSERT OR REPLACE INTO details VALUES (?, ?)")?;
     let mut drop_details = db.prepare_cached("DELETE FROM details WHERE id = ?")?;
     let mut has_details: bool = db.query_row("SELECT EXISTS (SELECT 1 FROM details)", [], |row| row.get(0))?;
     for (outcome, finding) in outcomes {
-        let case = &outcome.case;
-        let key = key(case.id).ok_or_else(|| Fault::Refused(format!("case numbers end at {MAX_NUMBER}")))?;
         let (verdict, reason) = match &outcome.verdict {
             Verdict::Pass => (VerdictKind::Pass, None),
             Verdict::Fail(_) => (VerdictKind::Fail, None),
             Verdict::Inconclusive(reason) => (VerdictKind::Inconclusive, Some(reason)),
             Verdict::NotRun(reason) => (VerdictKind::NotRun, Some(reason)),
         };
-        insert.execute(params![
-            key,
-            interner.id(db, &serde_json::to_vec(&case.focus())?)?,
-            verdict as u8,
-            reason.map(|reason| interner.id(db, reason.as_bytes())).transpose()?,
-            interner.id(db, &serde_json::to_vec(&outcome.answer)?)?,
-            finding,
-            outcome.micros.cast_signed(),
-            pack(db, interner, &case.edits)?,
-            pack(db, interner, &outcome.differences)?,
-        ])?;
-        has_details |= outcome.transcript.is_some() || outcome.verdict.symptom().is_some();
-        match (outcome.verdict.symptom(), outcome.transcript.as_ref()) {
-            _ if !has_details => 0,
-            (None, None) => drop_details.execute([key])?,
-            (symptom, transcript) => keep_details.execute(params![key, deflate(&Details { symptom, transcript })?])?,
-        };
+        for row in Passes::of(std::slice::from_ref(outcome)).rows() {
+            let key = add(row, verdict, reason, *finding)?;
+            has_details |= outcome.transcript.is_some() || outcome.verdict.symptom().is_some();
+            match (outcome.verdict.symptom(), outcome.transcript.as_ref()) {
+                _ if !has_details => 0,
+                (None, None) => drop_details.execute([key])?,
+                (symptom, transcript) => {
+                    keep_details.execute(params![key, deflate(&Details { symptom, transcript })?])?
+                }
+            };
+        }
     }
     Ok(())
 }
@@ -171,11 +191,11 @@ fn read(db: &Connection, row: &Row) -> Result<(Outcome, Option<u32>), Fault> {
         (VerdictKind::NotRun, _) => Verdict::NotRun(intern::text(db, row.get(3)?)?),
     };
     let outcome = Outcome {
-        case: Case { id, conversation, algorithm, edits: unpack(db, &row.get::<_, Vec<u8>>(7)?)? },
+        case: Case { id, conversation, algorithm, edits: unpack(db, &row.get::<_, Vec<u8>>(7)?, unfold_edits)? },
         verdict,
         answer: intern::json(db, row.get(4)?)?,
         micros: row.get::<_, i64>(6)?.cast_unsigned(),
-        differences: unpack(db, &row.get::<_, Vec<u8>>(8)?)?,
+        differences: unpack(db, &row.get::<_, Vec<u8>>(8)?, unfold_differences)?,
         transcript,
     };
     Ok((outcome, row.get(5)?))

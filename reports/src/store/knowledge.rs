@@ -80,6 +80,8 @@ impl Knowledge {
             let number = |db: &Connection, name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
             // SQLite takes a file of one byte for an empty database.
             if create && std::fs::metadata(path)?.len() == 0 {
+                // Each query reads every page, with a system call for each.
+                db.execute_batch("PRAGMA page_size = 32768")?;
                 let first = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
                 if number(&first, "application_id")? == 0 {
                     let marks = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};");
@@ -153,8 +155,10 @@ impl Knowledge {
             let db = self.db.unchecked_transaction()?;
             let model = db.query_row("SELECT revision, training, trained FROM model", [], |row| row.try_into());
             let (revision, training, model) = model?;
-            let (attributes, count) = (attributes(&db)?, count(&db)?);
-            check_size(count, attributes.len())?;
+            let attributes = attributes(&db)?;
+            // To count the incidents would be to read them twice.
+            let last: Option<i64> = db.query_row("SELECT max(id) FROM incidents", [], |row| row.get(0))?;
+            let count = last.unwrap_or(0).clamp(0, (1 << 22) / attributes.len().max(64) as i64) as usize;
             let mut select = db.prepare("SELECT name, remedy FROM causes WHERE remedy IS NOT NULL")?;
             let remedies: HashMap<String, String> =
                 select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
@@ -175,6 +179,7 @@ impl Knowledge {
                 });
                 let (start, unfit) =
                     (values.len(), || Fault::Damaged(format!("incident {id} has a value that is none")));
+                check_size(incidents.len(), attributes.len())?;
                 values.resize(start + attributes.len(), f64::NAN);
                 for &[a, b, c, d, value @ ..] in row.get_ref(6)?.as_blob().map_err(|_| unfit())?.as_chunks::<CELL>().0 {
                     let (place, value) =

@@ -9,6 +9,7 @@ mod intern;
 mod knowledge;
 mod notices;
 mod pack;
+mod passes;
 mod recordings;
 mod review;
 mod shards;
@@ -20,6 +21,7 @@ pub use error::StoreError;
 pub use history::{Census, Milestone, TestedFile};
 pub use knowledge::{Incident, Knowledge, Recalled};
 pub use notices::{Clue, Glimpse, Moment, Nearest, Notice, Precursors, Similar};
+pub use passes::Passes;
 pub use recordings::{add_recording, read_recordings, write_recordings};
 pub use review::{Assessment, Class, Settlement, Severity};
 pub use shards::Shards;
@@ -195,8 +197,18 @@ impl Store {
     /// Stores outcomes, each with the number of the finding that it belongs to, and findings. A later outcome for the
     /// same case, or finding with the same number, replaces the earlier one.
     pub fn put(&mut self, outcomes: &[(Outcome, Option<u32>)], findings: &[Finding]) -> Result<(), StoreError> {
+        self.put_after(&[], outcomes, findings)
+    }
+
+    /// The same, after `passes`, whose cases must have no verdict yet.
+    pub fn put_after(
+        &mut self,
+        passes: &[Passes],
+        outcomes: &[(Outcome, Option<u32>)],
+        findings: &[Finding],
+    ) -> Result<(), StoreError> {
         self.write(|db, interner| {
-            cases::put(db, interner, outcomes)?;
+            cases::put(db, interner, passes, outcomes)?;
             for finding in findings {
                 db.execute("INSERT OR REPLACE INTO findings VALUES (?, ?)", (finding.number, pack::deflate(finding)?))?;
             }

@@ -15,8 +15,8 @@ CREATE TABLE cases (
     answer INTEGER NOT NULL,   -- interned JSON
     finding INTEGER,
     micros INTEGER NOT NULL,
-    edits BLOB NOT NULL,       -- packed JSON
-    differences BLOB NOT NULL  -- packed JSON
+    edits BLOB NOT NULL,       -- folded and packed
+    differences BLOB NOT NULL  -- folded and packed
 );
 
 CREATE INDEX cases_of_finding ON cases (finding) WHERE finding IS NOT NULL;

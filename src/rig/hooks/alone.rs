@@ -1,12 +1,13 @@
 //! A program that is tested through its hooks alone. It is started as far as its first hook or loop, and waits there.
 //! A case is then the rest of its run, the run of a forked copy, or one turn of the loop.
 
+use super::foresee::{Foreseen, MOST_FORESEEN};
 use super::{Channel, Hooks};
 use crate::campaign::HookMode;
 use crate::rig::play::{Stuck, Study};
 use crate::rig::{Halt, Played, Purpose, Result, Rig, Turn};
 use midfuzz_capturers::hook::{Call, Foresight, Mode};
-use midfuzz_core::exchange::{Exchange, Shortfall};
+use midfuzz_core::exchange::{Ending, Exchange, Shortfall};
 use midfuzz_core::finding::Symptom;
 use midfuzz_core::outcome::Answer;
 use midfuzz_core::script::Drive;
@@ -15,21 +16,17 @@ use std::time::{Duration, Instant};
 
 /// After this long a case that has not ended is looked at, and then as often.
 const LOOK: Duration = Duration::from_millis(20);
-/// The most hooks, and about the most bytes, that are answered ahead.
-const MOST_FORESEEN: (usize, usize) = (64, 64 << 10);
-/// A program whose values differ each time is mostly not answered ahead: after this many surprises, once in as many.
-const SURPRISES: u32 = 32;
 
 /// One case under way.
 struct Going<'a> {
     turn: Turn<'a>,
-    exchange: Exchange<'a>,
-    channel: Channel,
+    /// Given up at the first thing that it did not foresee.
+    foreseen: Option<Foreseen>,
+    /// Begun only then.
+    exchange: Option<(Exchange<'a>, Channel)>,
     study: Study,
     /// How many of the recorded hooks the exchange has been offered on the program's behalf.
     fed: usize,
-    /// That number is a guess.
-    is_ahead: bool,
 }
 
 /// The processor time of a case, from when it was first looked at.
@@ -40,36 +37,30 @@ struct Watch {
 }
 
 impl<'a> Going<'a> {
-    fn new(turn: Turn<'a>) -> Going<'a> {
-        let (mut exchange, mut study) = (Exchange::new(turn.script, turn.edits, Drive::Live, false), Study::default());
-        let channel = Channel::open(&mut exchange, turn.script.conversation.target, turn.purpose, &mut study.traffic);
-        Going { turn, exchange, channel, study, fed: 0, is_ahead: false }
-    }
-
-    /// Works out the case as if the program will offer what it did when recorded. It mostly does, and then the whole
-    /// case takes one message each way.
-    fn foresee(&mut self) -> Foresight {
-        let mut foresight = Foresight::default();
-        for (_, said) in self.turn.script.conversation.sent().take(MOST_FORESEEN.0) {
-            if self.fed > 0 && foresight.size() + said.bytes.len() > MOST_FORESEEN.1 {
-                break;
-            }
-            foresight.add(&said.bytes, self.exchange.offer(0, self.channel.number, said.bytes.clone()).as_deref());
-            self.fed += 1;
-        }
-        self.is_ahead = true;
-        foresight
-    }
-
     /// Brings the exchange to where the program is, after `taken` hooks went as foreseen.
-    fn catch_up(&mut self, taken: usize) {
-        if std::mem::take(&mut self.is_ahead) && taken < self.fed {
-            *self = Going::new(self.turn);
-        }
-        for (_, said) in self.turn.script.conversation.sent().take(taken.min(MOST_FORESEEN.0)).skip(self.fed) {
-            self.exchange.offer(0, self.channel.number, said.bytes.clone());
+    fn catch_up(&mut self, taken: usize) -> (&mut Exchange<'a>, &mut Channel, &mut Study) {
+        let Turn { script, edits, purpose, .. } = self.turn;
+        self.foreseen = None;
+        let (exchange, channel) = self.exchange.get_or_insert_with(|| {
+            let mut exchange = Exchange::new(script, edits, Drive::Live, false);
+            let channel = Channel::open(&mut exchange, script.conversation.target, purpose, &mut self.study.traffic);
+            (exchange, channel)
+        });
+        for (_, said) in script.conversation.sent().take(taken.min(MOST_FORESEEN.0)).skip(self.fed) {
+            exchange.offer(0, channel.number, said.bytes.clone());
             self.fed += 1;
         }
+        (exchange, channel, &mut self.study)
+    }
+
+    /// With how many hooks were answered ahead.
+    fn finish(mut self) -> (Ending, Study, usize) {
+        if let Some(Foreseen { ending, hooks, .. }) = self.foreseen {
+            return (ending, self.study, hooks);
+        }
+        self.catch_up(0);
+        let (exchange, _) = self.exchange.expect("catching up begins it");
+        (exchange.finish(), self.study, self.fed)
     }
 }
 
@@ -135,24 +126,23 @@ impl Rig {
     }
 
     pub(in crate::rig) fn play_hooked(&mut self, turn: Turn, is_first: bool) -> Result<Played> {
-        let (mut going, mut stuck) = (Going::new(turn), None);
-        let hooks = self.hooks()?;
+        let mut going = Going { turn, foreseen: None, exchange: None, study: Study::default(), fed: 0 };
+        let (hooks, mut stuck) = (self.hooks()?, None);
         hooks.is_calm = false;
-        let waiting = hooks.waiting.take();
+        let (waiting, foreseen) = (hooks.waiting.take(), hooks.foreseen.take());
         if let Some(caller) = waiting {
             // A crash does not say how far the program came. So triage, which starts afresh, is never answered ahead.
-            let is_told = hooks.running.is_some_and(|(_, forks)| forks) && !is_first && turn.purpose == Purpose::Case;
-            let is_likely = hooks.surprises < SURPRISES || hooks.surprises.is_multiple_of(SURPRISES);
-            let foresight = if is_told && is_likely { going.foresee() } else { Foresight::default() };
+            let is_told = hooks.has_server() && !is_first && turn.purpose == Purpose::Case;
+            let foresee = || foreseen.unwrap_or_else(|| Foreseen::of(turn.script, turn.edits));
+            going.foreseen = (is_told && hooks.is_worth_foreseeing()).then(foresee);
             hooks.surprises = hooks.surprises.wrapping_add(is_told.into());
-            hooks.board.go(caller, &foresight);
+            hooks.board.go(caller, going.foreseen.as_ref().map_or(&Foresight::default(), |it| &it.answers));
             stuck = self.follow(&mut going)?;
         } else {
             going.study.exit = self.target.tree.and_then(|tree| self.supervisor.exit(tree));
         }
-        self.sent += going.fed.max(1) as u64;
-        let Going { exchange, study, .. } = going;
-        let mut ending = exchange.finish();
+        let (mut ending, study, fed) = going.finish();
+        self.sent += fed.max(1) as u64;
         if waiting.is_none() && ending.shortfall.is_none() {
             ending.shortfall = Some(Shortfall::Astray { step: None, reason: "no hook was reached".into() });
         }
@@ -173,9 +163,6 @@ impl Rig {
             let woken = hooks.board.poll(nap)?;
             let waited = start.elapsed();
             while let Some((caller, call, taken)) = hooks.board.next_call() {
-                if call != Call::Joined {
-                    going.catch_up(taken);
-                }
                 if taken > 0 {
                     hooks.surprises = 0;
                 }
@@ -183,14 +170,20 @@ impl Rig {
                     going.study.exit = Some(Exit::Code(status));
                 }
                 if matches!(call, Call::Turned | Call::Exited(_)) {
+                    if going.foreseen.as_ref().is_none_or(|foreseen| foreseen.hooks != taken) {
+                        going.catch_up(taken);
+                    }
                     hooks.waiting = Some(caller);
                     hooks.is_calm = !woken;
                     return Ok(None);
+                } else if call == Call::Joined {
+                    hooks.survey(caller);
+                    continue;
                 }
-                let Going { channel, exchange, study, .. } = going;
+                let (exchange, channel, study) = going.catch_up(taken);
                 hooks.serve((caller, call), waited.as_micros() as u64, channel, exchange, &mut study.traffic)?;
             }
-            let forks = hooks.running.is_some_and(|(_, forks)| forks);
+            let forks = hooks.has_server();
             if woken && self.symptom().is_some() {
                 return Ok(None);
             }

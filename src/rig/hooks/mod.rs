@@ -2,6 +2,9 @@
 //! that needs no client.
 
 mod alone;
+mod foresee;
+
+pub(crate) use foresee::Foreseen;
 
 use super::{Halt, Purpose, Result, Rig};
 use crate::campaign::Style;
@@ -29,6 +32,8 @@ pub(super) struct Hooks {
     running: Option<(Mode, bool)>,
     /// How many cases in a row have begun with another message than the recorded one.
     surprises: u32,
+    /// Of the next case.
+    foreseen: Option<Foreseen>,
     /// The case has just ended, and the supervisor had no news by then.
     is_calm: bool,
     /// During a survey: the files that the callers have loaded.
@@ -116,7 +121,8 @@ impl Rig {
                 .collect(),
         };
         let board = Board::new(&layouts.iter().map(layout).collect::<Vec<_>>(), self.supervisor.as_fd())?;
-        self.hooks = Some(Hooks { board, waiting: None, running: None, surprises: 0, is_calm: false, loaded: None });
+        let (waiting, running, foreseen, loaded) = Default::default();
+        self.hooks = Some(Hooks { board, waiting, running, surprises: 0, foreseen, is_calm: false, loaded });
         Ok(())
     }
 

@@ -6,7 +6,12 @@ use crate::procfs;
 use nix::unistd::Pid;
 use std::fs;
 use std::io::Read;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// If giving way takes longer than this, it is left out for as many naps as would have cost the rest.
+const PROMPT: Duration = Duration::from_micros(600);
+const NAP_COST: Duration = Duration::from_micros(25);
+const MOST_STUBBORN: u128 = 400;
 
 /// The most active of a tree's threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +37,8 @@ impl Supervisor {
         // A thread in a ptrace stop looks as if it waited, so a scan counts only if no event was pending.
         for _ in 0..3 {
             let events = self.events;
-            let activity = self.members(tree).map_or(Activity::Gone, Watched::scan);
+            let shares_core = self.shares_core;
+            let activity = self.members(tree).map_or(Activity::Gone, |tree| tree.scan(shares_core));
             let threads = |all: &mut Supervisor| all.search_again(tree).map(|tree| tree.tasks.len());
             let scanned = self.trees.get(&tree.0).map(|tree| tree.tasks.len());
             self.pump();
@@ -41,6 +47,19 @@ impl Supervisor {
             }
         }
         Activity::Busy
+    }
+
+    /// Lets what was started run until it waits, which is far cheaper than a nap: that sets a timer, and outlasts the
+    /// work. False if it did not. Beside another program's work it costs a whole time slice, and is then done seldom.
+    pub fn give_way(&mut self) -> bool {
+        if !self.shares_core || self.stubborn > 0 {
+            self.stubborn = self.stubborn.saturating_sub(1);
+            return false;
+        }
+        let start = Instant::now();
+        std::thread::yield_now();
+        self.stubborn = (start.elapsed().saturating_sub(PROMPT).as_micros() / NAP_COST.as_micros()).min(MOST_STUBBORN);
+        true
     }
 
     /// The processor time that the tree has used. Without ptrace, only that of the processes still there.
@@ -52,25 +71,22 @@ impl Supervisor {
 }
 
 impl Watched {
-    fn scan(&mut self) -> Activity {
+    fn scan(&mut self, shares_core: bool) -> Activity {
         if self.tasks.len() <= 1 {
             let Some((&thread, task)) = self.tasks.iter_mut().next() else { return Activity::Gone };
-            return if task.exiting { Activity::Busy } else { task.activity(thread) };
+            return if task.exiting { Activity::Busy } else { task.activity(thread, shares_core) };
         }
-        // One thread may wake another that was looked at before it. So look twice, and see that none ran between.
-        let mut most = Activity::Idle;
-        let mut runs = [0u64; 2];
-        for (pass, runs) in runs.iter_mut().enumerate() {
-            for (&thread, task) in &mut self.tasks {
-                let before = if pass == 0 { task.runs() } else { 0 };
-                most = most.max(task.activity(thread));
-                if most == Activity::Busy {
-                    return most;
-                }
-                *runs = runs.wrapping_add(if pass == 0 { before } else { task.runs() });
+        // One thread may wake another that was looked at before it. So see that none ran meanwhile.
+        let processes = self.processes();
+        let spent = || processes.iter().copied().map(procfs::cpu_time).sum::<Duration>();
+        let (before, mut most) = (spent(), Activity::Idle);
+        for (&thread, task) in &mut self.tasks {
+            most = most.max(task.activity(thread, shares_core));
+            if most == Activity::Busy {
+                return most;
             }
         }
-        if runs[0] == runs[1] { most } else { Activity::Busy }
+        if spent() == before { most } else { Activity::Busy }
     }
 
     pub(super) fn runtime(&mut self) -> Runtime {
@@ -90,20 +106,12 @@ impl Watched {
 }
 
 impl Task {
-    /// A number that grows whenever the thread runs.
-    pub(super) fn runs(&mut self) -> u64 {
-        let mut line = [0; 96];
-        let line = self.schedstat.read(&mut line).and_then(|line| str::from_utf8(line).ok()).unwrap_or_default();
-        line.split_ascii_whitespace().step_by(2).filter_map(|number| number.parse().ok()).fold(0, u64::wrapping_add)
-    }
-
-    pub(super) fn activity(&mut self, thread: Pid) -> Activity {
-        match self.by_call(thread) {
-            // A thread that another core is waking still shows the call that it waited in. And a read may be
-            // waiting for a disk.
-            Activity::Idle if self.stat().is_some_and(|stat| matches!(stat.state, b'R' | b'D')) => Activity::Busy,
-            activity => activity,
-        }
+    pub(super) fn activity(&mut self, thread: Pid, shares_core: bool) -> Activity {
+        let activity = self.by_call(thread);
+        // A thread that another core is waking still shows the call that it waited in. And a read may be waiting for a disk.
+        let is_sure = shares_core && !matches!(self.last_call.0, libc::SYS_read | libc::SYS_readv);
+        let works = |stat: procfs::Stat| matches!(stat.state, b'R' | b'D');
+        if activity == Activity::Idle && !is_sure && self.stat().is_some_and(works) { Activity::Busy } else { activity }
     }
 
     fn by_call(&mut self, thread: Pid) -> Activity {

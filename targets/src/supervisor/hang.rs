@@ -79,7 +79,8 @@ impl Supervisor {
         }
         // A loop that prints spends much of its time waiting for us to read.
         let tasks = &mut self.trees.get_mut(&tree.0)?.tasks;
-        let mut is_busy = |thread| tasks.get_mut(&thread).is_some_and(|task| task.activity(thread) == Activity::Busy);
+        let mut is_busy =
+            |thread| tasks.get_mut(&thread).is_some_and(|task| task.activity(thread, false) == Activity::Busy);
         let (thread, count) = seen.into_iter().max_by_key(|&(_, count)| count)?;
         (count * 4 >= SAMPLES * 3 || count * 3 >= SAMPLES && is_busy(thread)).then_some(thread)
     }

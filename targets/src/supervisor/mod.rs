@@ -88,6 +88,10 @@ pub struct Supervisor {
     /// The last report of leaks, in parts.
     leaks: Vec<String>,
     buffer: Vec<u8>,
+    /// This process is pinned to one core, and so is all that it starts.
+    shares_core: bool,
+    /// How many more times it will not give way.
+    stubborn: u128,
 }
 
 /// The folder in which sanitizers write their reports, as `TREE.PID`.
@@ -128,7 +132,7 @@ impl Supervisor {
             )
         });
 
-        // Each watched thread keeps up to three /proc files open.
+        // Each watched thread keeps up to two /proc files open.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(65536).max(soft), hard);
 
@@ -161,6 +165,8 @@ impl Supervisor {
             modules: Modules::default(),
             leaks: Vec::new(),
             buffer: vec![0; tree::PIPE_SIZE],
+            shares_core: crate::sandbox::cores().len() == 1,
+            stubborn: 0,
         })
     }
 

@@ -69,7 +69,6 @@ pub(super) struct Task {
     pub(super) syscall: Reread,
     /// The system call that it was last seen in, with its arguments and place.
     pub(super) last_call: (libc::c_long, String),
-    pub(super) schedstat: Reread,
     pub(super) stat: Reread,
     pub(super) exiting: bool,
     pub(super) pause: Pause,
@@ -94,9 +93,9 @@ pub(super) struct Suspect {
 impl Task {
     pub(super) fn new(process: Pid, thread: Pid) -> Task {
         let file = |name| Reread::new(format!("/proc/{process}/task/{thread}/{name}"));
-        let (syscall, schedstat, stat) = (file("syscall"), file("schedstat"), file("stat"));
+        let (syscall, stat) = (file("syscall"), file("stat"));
         let last_call = Default::default();
-        Task { process, syscall, last_call, schedstat, stat, exiting: false, pause: Pause::No, suspect: None }
+        Task { process, syscall, last_call, stat, exiting: false, pause: Pause::No, suspect: None }
     }
 
     pub(super) fn stat(&mut self) -> Option<Stat> {

@@ -64,14 +64,14 @@ impl Incidents {
     /// The scaled rows of these attributes. A gap gets the mean of its cause, or else what is usual.
     fn table(&self, attributes: &[&Attribute]) -> Table {
         let place = |attribute: &&Attribute| self.names.iter().position(|name| *name == attribute.name);
-        let (places, width): (Vec<_>, _) = (attributes.iter().map(place).collect(), attributes.len());
+        let width = attributes.len();
+        let columns: Vec<_> =
+            attributes.iter().map(|it| (place(it).unwrap_or(usize::MAX), it.scale.function())).collect();
         let (mut values, mut has_gap) = (Vec::with_capacity(self.causes.len() * width), vec![false; width]);
         for row in self.values.chunks(self.names.len().max(1)) {
-            for ((attribute, place), has_gap) in attributes.iter().zip(&places).zip(&mut has_gap) {
-                let value = place.map_or(f64::NAN, |place| attribute.scaled(row[place]));
-                *has_gap |= value.is_nan();
-                values.push(value);
-            }
+            let start = values.len();
+            values.extend(columns.iter().map(|(place, scale)| row.get(*place).map_or(f64::NAN, |value| scale(*value))));
+            has_gap.iter_mut().zip(&values[start..]).for_each(|(has_gap, value)| *has_gap |= value.is_nan());
         }
         let mut table = Table { width, values, causes: self.causes.clone() };
         for column in (0..width).filter(|column| has_gap[*column]) {
@@ -176,7 +176,7 @@ pub struct Attribute {
 impl Attribute {
     /// From 0 to 1.
     pub fn scaled(&self, value: f64) -> f64 {
-        self.scale.apply(value)
+        self.scale.function()(value)
     }
 
     pub fn is_logarithmic(&self) -> bool {

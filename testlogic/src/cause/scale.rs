@@ -32,12 +32,14 @@ impl Scale {
     }
 
     /// What lies beyond all that is known counts as the end of the scale. NaN stays.
-    pub(super) fn apply(&self, value: f64) -> f64 {
-        let standard = (spread(self.unit, value) - self.mean) / self.deviation;
-        ((standard - self.least) / (self.greatest - self.least)).clamp(0.0, 1.0)
+    pub(super) fn function(&self) -> impl Fn(f64) -> f64 + use<> {
+        let (unit, origin) = (self.unit, self.mean + self.least * self.deviation);
+        let factor = ((self.greatest - self.least) * self.deviation).recip();
+        move |value| ((spread(unit, value) - origin) * factor).clamp(0.0, 1.0)
     }
 }
 
+#[inline]
 fn spread(unit: Option<f64>, value: f64) -> f64 {
     unit.map_or(value, |unit| (value.clamp(0.0, f64::MAX) / unit).ln_1p())
 }

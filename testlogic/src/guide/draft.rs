@@ -6,7 +6,7 @@ use crate::algorithms::traversal;
 use crate::measure::blob;
 use crate::plan::{Opening, Plan, Scope};
 use midfuzz_core::Bytes;
-use midfuzz_core::case::{Case, Change, Edit};
+use midfuzz_core::case::{Blob, Case, Change, Edit};
 use midfuzz_core::conversation::Said;
 use midfuzz_core::edit;
 use midfuzz_core::insert::Insert;
@@ -78,35 +78,55 @@ impl Draft {
 }
 
 /// A case's edits with more, which name the steps of its sheets. `None` if they cannot be made, or are too much.
-pub(super) fn add(script: &Script, edits: &[Edit], more: Vec<Edit>) -> Option<Vec<Edit>> {
+/// `is_own` says that they were made for those sheets, and not taken from another case.
+pub(super) fn add(script: &Script, edits: &[Edit], more: Vec<Edit>, is_own: bool) -> Option<Vec<Edit>> {
+    let is_tame = is_own && more.iter().all(|edit| is_in_place(&edit.change) && !may_empty(&edit.change));
     let (inner, more): (Vec<Edit>, Vec<Edit>) = more.into_iter().partition(|edit| edit.step >= INSERTED);
     let mut all = edits.to_vec();
     for Inserted { at, insert, message, .. } in inserted(script, if inner.is_empty() { &[] } else { edits }) {
         let own = inner.iter().filter(|edit| edit.step == INSERTED + at).map(|edit| Edit { step: 0, ..edit.clone() });
         let own: Vec<Edit> = own.collect();
         if !own.is_empty() {
-            let edits =
-                stack(&insert.edits, own).filter(|edits| are_modest(script, &message, 0, edits.iter().collect()))?;
+            let edits = stack(insert.edits.clone(), own)?;
+            if !(is_tame && add_little(&edits) || are_modest(script, &message, 0, edits.iter().collect())) {
+                return None;
+            }
             all[at] = Insert { edits, ..insert.clone() }.after(all[at].step);
         }
     }
-    if more.is_empty() {
-        return (all != edits && weight(&all) <= MOST_GROWTH).then_some(all);
-    }
     let mut steps: Vec<usize> = more.iter().map(|edit| edit.step).collect();
     steps.dedup();
-    stack(&all, more).filter(|edits| steps.iter().all(|step| fits(script, edits, *step)))
+    let all = stack(all, more).filter(|all| all != edits)?;
+    (is_tame && add_little(&all) || steps.iter().all(|step| fits(script, &all, *step))).then_some(all)
 }
 
-/// `edits` and then `more`, less those that a later one undoes. `None` if that changes nothing, or is too much.
-fn stack(edits: &[Edit], more: Vec<Edit>) -> Option<Vec<Edit>> {
-    let sets =
-        |change: &Change| matches!(change, Change::Int(_) | Change::Float(_) | Change::Bytes(_) | Change::Raw(_));
-    let in_place = |change: &Change| sets(change) || matches!(change, Change::Splice { .. } | Change::Skew(_));
-    let mut all = edits.to_vec();
+fn is_in_place(change: &Change) -> bool {
+    sets(change) || matches!(change, Change::Splice { .. } | Change::Skew(_))
+}
+
+fn sets(change: &Change) -> bool {
+    matches!(change, Change::Int(_) | Change::Float(_) | Change::Bytes(_) | Change::Raw(_))
+}
+
+fn may_empty(change: &Change) -> bool {
+    blob(change).is_some_and(Blob::is_empty)
+}
+
+/// Whether it shows, without encoding them, that the edits leave their messages small.
+fn add_little(edits: &[Edit]) -> bool {
+    let most_added = |edit: &Edit| match &edit.change {
+        Change::Repeat(_) | Change::Nest { .. } => usize::MAX,
+        change => blob(change).map_or(0, Blob::len),
+    };
+    edits.iter().map(most_added).fold(0, usize::saturating_add) <= MOST_GROWTH
+}
+
+/// `all` and then `more`, less those that a later one undoes. `None` if that is too much.
+fn stack(mut all: Vec<Edit>, more: Vec<Edit>) -> Option<Vec<Edit>> {
     for edit in more {
         // Before an edit that reshapes the message, the same path may have named another node.
-        let since = all.iter().rposition(|old| old.step == edit.step && !in_place(&old.change)).map_or(0, |at| at + 1);
+        let since =
+            all.iter().rposition(|old| old.step == edit.step && !is_in_place(&old.change)).map_or(0, |at| at + 1);
         if sets(&edit.change) {
             all.extract_if(since.., |old| old.rewrites(edit.step) && old.path == edit.path).for_each(drop);
         }
@@ -116,7 +136,7 @@ fn stack(edits: &[Edit], more: Vec<Edit>) -> Option<Vec<Edit>> {
         all.push(edit);
     }
     all.sort_by_key(|edit| edit.step);
-    (all != edits && all.len() <= MOST_EDITS && weight(&all) <= MOST_GROWTH).then_some(all)
+    (all.len() <= MOST_EDITS && weight(&all) <= MOST_GROWTH).then_some(all)
 }
 
 /// Whether it writes a path that climbs to a harmless file. With a further edit, that might name another.

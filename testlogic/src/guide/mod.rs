@@ -75,8 +75,8 @@ pub struct Guide {
     unstudied: VecDeque<Kept>,
     /// Guesses still to be run, by the case that they add to. The next is last.
     guesses: VecDeque<(Arc<Case>, VecDeque<Guess>)>,
-    /// The case last given out, if its comparisons are wanted, and the kept case that it repeats.
-    noting: Option<(CaseId, Option<Kept>)>,
+    /// The cases given out whose comparisons are wanted, each with the kept case that it repeats.
+    noting: VecDeque<(CaseId, Option<Kept>)>,
     turn: Option<(Draft, u32)>,
     /// Anomalous cases, each with the turns that it has left, and whether the turn at hand is of one.
     leads: VecDeque<(Arc<Case>, u32)>,
@@ -108,7 +108,7 @@ impl Guide {
             compares: false,
             unstudied: VecDeque::new(),
             guesses: VecDeque::new(),
-            noting: None,
+            noting: VecDeque::new(),
             turn: None,
             leads: VecDeque::new(),
             is_led: false,
@@ -198,12 +198,14 @@ impl Guide {
 
     /// Whether `observe` wants the comparisons of this case.
     pub fn wants_comparisons(&self, id: CaseId) -> bool {
-        self.noting.as_ref().is_some_and(|(wanted, _)| *wanted == id)
+        self.noting.iter().any(|(wanted, _)| *wanted == id)
     }
 
     /// Learns from a case of any series. `hits` are in order.
     pub fn observe(&mut self, plan: &Plan, outcome: &Outcome, hits: &[Hit], comparisons: &[Comparison]) {
-        let noting = self.noting.take_if(|(id, _)| *id == outcome.case.id);
+        // Cases run in the order that they were given out, so any before this one were passed over.
+        let at = self.noting.iter().position(|(id, _)| *id == outcome.case.id);
+        let noting = at.and_then(|at| self.noting.drain(..=at).next_back());
         let Some(script) = self.scripts.get(outcome.case.conversation) else { return };
         if !matches!(outcome.verdict, Verdict::Pass | Verdict::Fail(_)) {
             return;
@@ -287,9 +289,10 @@ impl Guide {
         Draft::open(plan, &self.scope, &self.scripts[case.conversation], case, &steps)
     }
 
-    /// The next guided case. Where nothing can be built, it is a random stack of the plan's.
+    /// The next guided case. Where nothing can be built, it is a random stack of the plan's. Several may be made
+    /// before any is observed.
     pub fn next(&mut self, plan: &Plan, id: CaseId) -> Option<Case> {
-        self.noting = None;
+        self.noting.drain(..self.noting.len().saturating_sub(MOST_WAITING));
         let made = (0..TRIES).find_map(|_| {
             let is_waiting = !(self.guesses.is_empty() && self.unstudied.is_empty());
             let solving = is_waiting && self.dice.one_in(2);
@@ -310,7 +313,7 @@ impl Guide {
             && let Some((case, marks)) = self.unstudied.pop_back()
         {
             let made = (case.conversation, "comparison", case.edits.clone());
-            self.noting = Some((id, Some((case, marks))));
+            self.noting.push_back((id, Some((case, marks))));
             return Some(made);
         }
         let count = self.guesses.len();
@@ -320,8 +323,8 @@ impl Guide {
             self.guesses.remove(at);
         }
         let Guess { edits, colours } = guess?;
-        let edits = self.add(&case, edits)?;
-        self.noting = colours.then_some((id, None));
+        let edits = self.add(&case, edits, true)?;
+        self.noting.extend(colours.then_some((id, None)));
         Some((case.conversation, "comparison", edits))
     }
 
@@ -351,13 +354,13 @@ impl Guide {
         } else {
             ("guided", vary::more_edits(plan, sheet, &self.dictionary, &mut self.dice))
         };
-        let edits = self.add(&case, more)?;
-        self.noting = (self.compares && self.dice.one_in(SAMPLED)).then_some((id, None));
+        let edits = self.add(&case, more, algorithm != "splice")?;
+        self.noting.extend((self.compares && self.dice.one_in(SAMPLED)).then_some((id, None)));
         Some((case.conversation, if self.is_led { "anomaly" } else { algorithm }, edits))
     }
 
-    fn add(&self, case: &Case, more: Vec<Edit>) -> Option<Vec<Edit>> {
-        draft::add(&self.scripts[case.conversation], &case.edits, more)
+    fn add(&self, case: &Case, more: Vec<Edit>, is_own: bool) -> Option<Vec<Edit>> {
+        draft::add(&self.scripts[case.conversation], &case.edits, more, is_own)
     }
 }
 

@@ -7,6 +7,7 @@ use midfuzz_core::insert::{Insert, Origin, parse_whole};
 use midfuzz_core::script::{Binding, Script, rebind};
 use midfuzz_core::tree::Message;
 use midfuzz_core::{Bytes, Name, edit};
+use std::sync::OnceLock;
 
 /// The most recorded letters, and as many again for the chart.
 const MOST_LETTERS: usize = 96;
@@ -25,6 +26,8 @@ pub(super) struct Letter {
     pub(super) replies: Vec<Message>,
     /// It is another letter with these edits, which meet a guard of the chart.
     pub(super) variant: Option<(usize, Vec<Edit>)>,
+    /// By conversation, once it has been asked for.
+    inserts: Vec<OnceLock<Insert>>,
 }
 
 /// Messages of one name are one letter unless their first replies differ in kind.
@@ -89,7 +92,8 @@ impl Alphabet {
         let labels = (1..).map(|nth| if nth == 1 && !name.is_empty() { name.clone() } else { format!("{name}#{nth}") });
         let label = labels.into_iter().find(|label| self.find(label).is_none()).unwrap_or_default().into();
         let (recorded, replies) = (Vec::new(), Vec::new());
-        self.letters.push_mut(Letter { label, endpoint, message, bytes, recorded, replies, variant: None })
+        let inserts = vec![OnceLock::new(); self.scripts.len()];
+        self.letters.push_mut(Letter { label, endpoint, message, bytes, recorded, replies, variant: None, inserts })
     }
 
     /// Adds the least message of this name that the format allows, unless there is a letter of that name.
@@ -134,6 +138,10 @@ impl Alphabet {
 
     /// The letter as that conversation would send it: its own message if it has one, and with its own bindings.
     pub(super) fn insert(&self, letter: usize, conversation: usize) -> Insert {
+        self.letters[letter].inserts[conversation].get_or_init(|| self.make_insert(letter, conversation)).clone()
+    }
+
+    fn make_insert(&self, letter: usize, conversation: usize) -> Insert {
         let (letter, script) = (&self.letters[letter], &self.scripts[conversation]);
         let name = letter.message.name.clone();
         if let Some((base, edits)) = &letter.variant {
