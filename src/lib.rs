@@ -18,6 +18,7 @@ mod given;
 mod hooked;
 mod instrument;
 mod library;
+mod memo;
 mod plugin;
 mod precursors;
 mod proxy;

@@ -128,6 +128,9 @@ impl Setup {
     /// One for each recording, with what its baseline found.
     pub(crate) fn scripts(&self) -> Vec<Script> {
         let mut scripts: Vec<Script> = self.recordings.iter().map(|recording| self.script(recording)).collect();
+        if let Some(memo) = scripts.first().map(|first| Arc::new(crate::memo::Memo::of(first.codec.clone()))) {
+            scripts.iter_mut().for_each(|script| script.codec = memo.clone());
+        }
         for (script, baseline) in scripts.iter_mut().zip(&self.baselines) {
             script.bindings.clone_from(&baseline.bindings);
             if baseline.expected.len() == script.expected.len() {

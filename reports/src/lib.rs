@@ -21,7 +21,9 @@ pub use store::{
     Settlement, Severity, Shards, Store, StoreError, Summary, TestedFile, VerdictKind, add_recording, read_recordings,
     write_recordings,
 };
-pub use store::{Clue, Glimpse, Incident, Knowledge, Moment, Nearest, Notice, Precursors, Recalled, Similar};
+pub use store::{
+    Clue, Glimpse, Incident, Knowledge, Moment, Nearest, Notice, Precursors, Recalled, Scaled, Similar, Trained,
+};
 pub use view::{as_sent, show_case, show_transcript};
 
 /// The command that runs a finding again, quoted for a shell.

@@ -167,7 +167,7 @@ impl Base {
     }
 
     fn library(&self, training: Option<Training>) -> Result<Library, Failure> {
-        Library::open(&mut self.open()?, training)?
+        Library::open(self.open()?, training)?
             .map_err(|why| Failure::Usage(format!("{}: {why}", self.knowledge.display())))
     }
 }
@@ -234,7 +234,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
             let all = source.read(&attribute_names(&library))?;
             all.iter().try_for_each(|described| check_fits(&library, described))?;
             for described in &all {
-                let nearest = library.nearest(&described.attributes, top as usize);
+                let nearest = library.nearest(&described.attributes, top as usize)?;
                 if json {
                     documents.push(show::document(described, &nearest))
                 } else {

@@ -5,7 +5,7 @@ use crate::campaign::Campaign;
 use crate::failure::Failure;
 use crate::worker::{Crew, Reply, Request, out_of_turn};
 use midfuzz_core::case::Series;
-use midfuzz_reports::{Coverage, RunInfo, Store};
+use midfuzz_reports::{Coverage, RunInfo, Store, StoreError};
 use midfuzz_testlogic::{Gain, Reach};
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -19,6 +19,8 @@ pub(crate) struct Pool {
     pub(crate) by: Feedback,
     reach: Reach,
     kept: u64,
+    /// They are stored many at a time, which takes less room.
+    unstored: Vec<Gain>,
     /// For each worker, what it has not been told.
     owed: Vec<VecDeque<Rc<Gain>>>,
 }
@@ -32,8 +34,8 @@ impl Pool {
         info: &mut RunInfo,
     ) -> Result<Pool, Failure> {
         let workers = crew.len();
-        let mut pool =
-            Pool { by: campaign.feedback, reach: Reach::default(), kept: 0, owed: vec![VecDeque::new(); workers] };
+        let (reach, unstored) = Default::default();
+        let mut pool = Pool { by: campaign.feedback, reach, kept: 0, unstored, owed: vec![VecDeque::new(); workers] };
         // A resumed run must not draw the same cases again.
         let done = store.done(Series::Guided)?.last().map_or(0, |done| *done.end());
         let mut valid = Vec::new();
@@ -56,7 +58,7 @@ impl Pool {
             turn += 1;
             (0..workers).for_each(|worker| teach(crew, worker, vec![gain.clone()], worker == turn % workers));
         })?;
-        pool.keep(valid, store)?;
+        pool.keep(valid);
         if info.coverage.as_ref().is_none_or(|coverage| coverage.by != pool.by.name()) {
             info.coverage = Some(Coverage::new(pool.by.name(), pool.reach.count(), pool.reach.unsteady()));
         }
@@ -74,23 +76,25 @@ impl Pool {
         is_new
     }
 
-    /// Stores and gives those that are new.
-    fn keep(&mut self, mut gains: Vec<Gain>, store: &mut Store) -> Result<Vec<Gain>, Failure> {
+    /// Gives those that are new.
+    fn keep(&mut self, mut gains: Vec<Gain>) -> Vec<Gain> {
         gains.retain(|gain| self.take(gain));
-        if !gains.is_empty() {
-            store.add_gains(self.by.name(), &gains)?;
-        }
-        Ok(gains)
+        self.unstored.extend_from_slice(&gains);
+        gains
     }
 
-    pub(crate) fn enter(&mut self, from: usize, gains: Vec<Gain>, store: &mut Store) -> Result<(), Failure> {
-        for gain in self.keep(gains, store)?.into_iter().map(Rc::new) {
+    pub(crate) fn store(&mut self, store: &mut Store) -> Result<(), StoreError> {
+        let gains = std::mem::take(&mut self.unstored);
+        if gains.is_empty() { Ok(()) } else { store.add_gains(self.by.name(), &gains) }
+    }
+
+    pub(crate) fn enter(&mut self, from: usize, gains: Vec<Gain>) {
+        for gain in self.keep(gains).into_iter().map(Rc::new) {
             for (_, owed) in self.owed.iter_mut().enumerate().filter(|(worker, _)| *worker != from) {
                 owed.push_back(gain.clone());
                 owed.drain(..owed.len().saturating_sub(MOST_OWED));
             }
         }
-        Ok(())
     }
 
     /// Before the worker's next batch.

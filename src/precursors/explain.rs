@@ -50,13 +50,16 @@ pub(crate) fn explain(
     let is_replaced = |old: &&Incident| old.source == "baseline" && old.origin == target;
     knowledge.remove(&before.iter().filter(is_replaced).map(|old| old.id).collect::<Vec<_>>())?;
 
-    let library = Library::open(&mut knowledge, None)?.ok();
-    let run = std::path::absolute(store.dir()).unwrap_or_default().display().to_string();
+    let Some(library) = open_knowledge(campaign)? else { return Ok(()) };
+    let (library, mut measured) = (Library::open(library, None)?.ok(), Vec::new());
     for finding in findings {
-        let Finding { number, title, symptom, .. } = finding.clone();
-        let Some(attributes) = ask(crew, Subject::Finding(Box::new(finding)))? else { continue };
-        let nearest = library.as_ref().map_or_else(Nearest::default, |library| library.nearest(&attributes, MATCHES));
-        store.add_notices(&[Notice::Nearest(number, nearest)])?;
+        let Some(attributes) = ask(crew, Subject::Finding(Box::new(finding.clone())))? else { continue };
+        let nearest = library.as_ref().map(|library| library.nearest(&attributes, MATCHES)).transpose()?;
+        store.add_notices(&[Notice::Nearest(finding.number, nearest.unwrap_or_default())])?;
+        measured.push((finding, attributes));
+    }
+    let run = std::path::absolute(store.dir()).unwrap_or_default().display().to_string();
+    for (Finding { number, title, symptom, .. }, attributes) in measured {
         // The user may have given its earlier incidents a cause.
         let earlier: Vec<&Incident> =
             before.iter().filter(|it| it.signature.as_ref() == Some(&symptom.signature)).collect();

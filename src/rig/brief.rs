@@ -14,6 +14,7 @@ use midfuzz_core::script::Drive;
 use midfuzz_core::{Bytes, Side};
 use midfuzz_targets::{Activity, Exit, Launch, Watch};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -128,7 +129,7 @@ impl Rig {
         bytes: &[u8],
         purpose: Purpose,
     ) -> Result<(Option<Stuck>, Option<Exit>)> {
-        std::fs::write(path, bytes)?;
+        self.write_input(path, bytes)?;
         self.sent += 1;
         let sprint = if purpose == Purpose::Case { self.sprint(command, path, bytes)? } else { Sprint::Barred };
         let (crash, mut has_run) = match sprint {
@@ -140,7 +141,7 @@ impl Rig {
             // An earlier run of this case may have changed the file.
             if std::mem::replace(&mut has_run, true) {
                 self.gauge.before_case();
-                std::fs::write(path, bytes)?;
+                self.write_input(path, bytes)?;
             }
             let stdin = (!command.names_path("file")).then(|| std::fs::File::open(path)).transpose()?;
             self.launch_briefly(stdin.map(Into::into), None)?;
@@ -151,6 +152,20 @@ impl Rig {
             }
         }
         Ok((crash.map(Stuck::Known), None))
+    }
+
+    pub(super) fn write_input(&mut self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let write = || {
+            let mut options = std::fs::File::options();
+            let file =
+                options.write(true).create(true).truncate(false).custom_flags(nix::libc::O_NOFOLLOW).open(path)?;
+            file.write_all_at(bytes, 0).and_then(|()| file.set_len(bytes.len() as u64))
+        };
+        if let Some(other) = self.target.input.replace(path.to_owned()).filter(|last| last != path) {
+            _ = std::fs::remove_file(other);
+        }
+        // The target may have made the last one read-only.
+        Ok(write().or_else(|_| std::fs::remove_file(path).and_then(|()| write()))?)
     }
 
     /// Runs a producer's commands, and catches what they write to `{file}`, or else to standard output.

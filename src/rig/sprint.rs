@@ -53,7 +53,7 @@ impl Rig {
             };
             // A fork server's start is not the case's coverage, and may have gone as far as the file.
             self.gauge.before_case();
-            std::fs::write(path, input)?;
+            self.write_input(path, input)?;
         }
         let Sprints { sprinters, rest, output, .. } = &mut self.sprints;
         let lap =

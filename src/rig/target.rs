@@ -28,6 +28,8 @@ pub(super) struct Target {
     resting_processes: u64,
     /// And its threads and sockets.
     resting_threads: Option<(usize, usize)>,
+    /// The file that a reader was given last. The next case writes over it, which is quicker than making it anew.
+    pub(super) input: Option<std::path::PathBuf>,
     /// What the user's log command printed last time.
     pub(super) log: Vec<u8>,
 }
@@ -139,7 +141,7 @@ impl Rig {
     /// Fills `{dir}` anew. A file that a client names and the target does not gets the client's ports.
     pub(super) fn write_files(&self) -> Result<()> {
         let campaign = &self.campaign;
-        sandbox::empty_dir(&self.target_places.dir)?;
+        sandbox::empty_dir_but(&self.target_places.dir, self.target.input.as_deref())?;
         for (name, text) in &campaign.files {
             let names_it =
                 |command: &Command| command.words().iter().any(|word| word.contains(&format!("{{dir}}/{name}")));

@@ -111,10 +111,11 @@ impl Ledger {
     }
 
     /// Takes in what a worker's cases have reached.
-    pub(super) fn gain(&mut self, worker: usize, gains: Vec<midfuzz_testlogic::Gain>) -> Result<(), Failure> {
-        self.pool.as_mut().map_or(Ok(()), |pool| pool.enter(worker, gains, &mut self.store))?;
+    pub(super) fn gain(&mut self, worker: usize, gains: Vec<midfuzz_testlogic::Gain>) {
+        if let Some(pool) = &mut self.pool {
+            pool.enter(worker, gains);
+        }
         self.plot();
-        Ok(())
     }
 
     fn plot(&mut self) {
@@ -134,8 +135,9 @@ impl Ledger {
         self.plot();
         self.info.note_moment(self.cases, self.findings.len() as u64);
         self.info.unreached = self.info.planned.saturating_sub(self.planned_done);
-        let stored =
-            self.store.put_after(&self.passes, &self.outcomes, &changed).and_then(|()| self.store.set_info(&self.info));
+        let stored = (self.pool.as_mut().map_or(Ok(()), |pool| pool.store(&mut self.store)))
+            .and_then(|()| self.store.put_after(&self.passes, &self.outcomes, &changed))
+            .and_then(|()| self.store.set_info(&self.info));
         stored.map_err(|error| {
             Failure::Start(format!("{error}\nWhat was stored is kept. Mend that, and go on with `--resume`."))
         })?;

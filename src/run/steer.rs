@@ -189,7 +189,7 @@ impl<'a> Steering<'a> {
                 self.schedule.observe_all(&results);
                 self.ledger.enter(results).iter().for_each(|finding| self.progress.announce(finding));
             }
-            Some((worker, Reply::Gained(gains))) => self.ledger.gain(worker, gains)?,
+            Some((worker, Reply::Gained(gains))) => self.ledger.gain(worker, gains),
             Some((_, Reply::Noticed(notices))) => self.ledger.store.add_notices(&notices)?,
             Some((worker, Reply::Proved(finding))) => {
                 self.ledger.replace(*finding);

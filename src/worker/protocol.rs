@@ -155,7 +155,7 @@ pub(crate) struct Tried {
 }
 
 pub(super) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
-    let mut frame = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
+    let mut frame = postcard::to_io(message, vec![0; 8]).map_err(io::Error::other)?;
     let size = (frame.len() - 8) as u64;
     frame[..8].copy_from_slice(&size.to_le_bytes());
     to.write_all(&frame)
@@ -164,6 +164,8 @@ pub(super) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<(
 pub(super) fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
     let (mut size, mut frame) = ([0; 8], Vec::new());
     from.read_exact(&mut size)?;
-    from.take(u64::from_le_bytes(size)).read_to_end(&mut frame)?;
+    let size = u64::from_le_bytes(size);
+    frame.reserve(size.min(1 << 20) as usize);
+    from.take(size).read_to_end(&mut frame)?;
     postcard::from_bytes(&frame).map_err(io::Error::other)
 }

@@ -1,6 +1,7 @@
 //! Coverage over time, and the gains from which a resumed run takes up its kept cases.
 
 use super::error::Fault;
+use super::pack::{deflate, inflate};
 use super::{Store, StoreError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -59,17 +60,16 @@ impl Coverage {
     }
 }
 
-/// A run has this table once it has gained anything.
+/// A run has this table once it has gained anything. A row is a list, as gains that come together are alike.
 const TABLE: &str =
-    "CREATE TABLE IF NOT EXISTS gains (id INTEGER PRIMARY KEY, feedback TEXT NOT NULL, json TEXT NOT NULL)";
+    "CREATE TABLE IF NOT EXISTS gains (id INTEGER PRIMARY KEY, feedback TEXT NOT NULL, json BLOB NOT NULL)";
 
 impl Store {
     /// Keeps them without reading them, under the name of a kind of feedback.
     pub fn add_gains(&mut self, by: &str, gains: &[impl Serialize]) -> Result<(), StoreError> {
         self.write(|db, _| {
             db.execute(TABLE, [])?;
-            let mut insert = db.prepare_cached("INSERT INTO gains (feedback, json) VALUES (?, ?)")?;
-            gains.iter().try_for_each(|gain| Ok(insert.execute((by, serde_json::to_string(gain)?)).map(drop)?))
+            Ok(db.execute("INSERT INTO gains (feedback, json) VALUES (?, ?)", (by, deflate(&gains)?)).map(drop)?)
         })
     }
 
@@ -80,8 +80,8 @@ impl Store {
                 return Ok(());
             }
             let mut select = db.prepare("SELECT json FROM gains WHERE feedback = ? ORDER BY id")?;
-            for json in select.query_map([by], |row| row.get::<_, String>(0))? {
-                visit(serde_json::from_str(&json?)?);
+            for json in select.query_map([by], |row| row.get::<_, Vec<u8>>(0))? {
+                inflate::<Vec<T>>(&json?)?.into_iter().for_each(&mut visit);
             }
             Ok::<_, Fault>(())
         })

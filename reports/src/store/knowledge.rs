@@ -23,6 +23,7 @@ const SCHEMA: &str = "
     CREATE TABLE incidents (id INTEGER PRIMARY KEY AUTOINCREMENT, cause TEXT NOT NULL, source TEXT NOT NULL,
         origin TEXT NOT NULL, signature TEXT, added TEXT NOT NULL, cells BLOB NOT NULL);
     CREATE TABLE model (revision INTEGER NOT NULL, training TEXT, trained TEXT);
+    CREATE TABLE scaled (id INTEGER PRIMARY KEY, width INTEGER NOT NULL, incidents BLOB NOT NULL);
     INSERT INTO model VALUES (0, NULL, NULL);";
 
 /// Build it with `..Default::default()`, as it will grow.
@@ -53,15 +54,14 @@ pub struct Recalled {
     /// A row for each incident, with NaN where it has no value.
     pub values: Vec<f64>,
     pub revision: u64,
-    /// Texts that are kept without being read. A change to the incidents drops the model.
+    /// A text that is kept without being read.
     pub training: Option<String>,
-    pub model: Option<String>,
 }
 
 /// Each change is one transaction, and several processes may make them at once.
 pub struct Knowledge {
-    path: PathBuf,
-    db: Connection,
+    pub(super) path: PathBuf,
+    pub(super) db: Connection,
 }
 
 impl Knowledge {
@@ -80,7 +80,7 @@ impl Knowledge {
             let number = |db: &Connection, name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
             // SQLite takes a file of one byte for an empty database.
             if create && std::fs::metadata(path)?.len() == 0 {
-                // Each query reads every page, with a system call for each.
+                // A query reads megabytes, with a system call for each page.
                 db.execute_batch("PRAGMA page_size = 32768")?;
                 let first = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
                 if number(&first, "application_id")? == 0 {
@@ -143,51 +143,41 @@ impl Knowledge {
         })
     }
 
-    /// Keeps how to train, and the model too unless the incidents have changed since `revision`.
-    pub fn keep_model(&mut self, revision: u64, training: &str, model: &str) -> Result<(), StoreError> {
-        let update = "UPDATE model SET training = ?, trained = CASE WHEN revision = ? THEN ? END";
-        self.db.execute(update, (training, revision, model)).map(drop).at(&self.path)
-    }
-
     /// The incidents are in the order of their ids.
     pub fn recall(&self) -> Result<Recalled, StoreError> {
+        self.recall_between(0, i64::MAX as u64)
+    }
+
+    /// The same for one incident, which may have been removed.
+    pub fn recall_one(&self, id: u64) -> Result<Recalled, StoreError> {
+        self.recall_between(id, id)
+    }
+
+    fn recall_between(&self, first: u64, last: u64) -> Result<Recalled, StoreError> {
         let recall = || {
             let db = self.db.unchecked_transaction()?;
-            let model = db.query_row("SELECT revision, training, trained FROM model", [], |row| row.try_into());
-            let (revision, training, model) = model?;
-            let attributes = attributes(&db)?;
-            // To count the incidents would be to read them twice.
-            let last: Option<i64> = db.query_row("SELECT max(id) FROM incidents", [], |row| row.get(0))?;
-            let count = last.unwrap_or(0).clamp(0, (1 << 22) / attributes.len().max(64) as i64) as usize;
-            let mut select = db.prepare("SELECT name, remedy FROM causes WHERE remedy IS NOT NULL")?;
-            let remedies: HashMap<String, String> =
-                select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
-            let (mut incidents, mut values) = (Vec::with_capacity(count), Vec::with_capacity(count * attributes.len()));
-            let mut select =
-                db.prepare("SELECT id, cause, source, origin, signature, added, cells FROM incidents ORDER BY id")?;
-            let mut rows = select.query([])?;
+            let (revision, training) =
+                db.query_row("SELECT revision, training FROM model", [], |row| row.try_into())?;
+            let (attributes, mut incidents, mut values) = (attributes(&db)?, Vec::new(), Vec::new());
+            let mut select = db.prepare_cached(
+                "SELECT id, cause, remedy, source, origin, signature, added, cells
+                 FROM incidents LEFT JOIN causes ON name = cause WHERE id BETWEEN ? AND ? ORDER BY id",
+            )?;
+            let mut rows = select.query([first, last])?;
             while let Some(row) = rows.next()? {
-                let (id, cause, source, origin, signature, added): (_, String, _, _, _, _) = row.try_into()?;
-                incidents.push(Incident {
-                    id,
-                    remedy: remedies.get(&cause).cloned(),
-                    cause,
-                    source,
-                    origin,
-                    signature,
-                    added,
-                });
+                let (id, cause, remedy, source, origin, signature, added) = row.try_into()?;
+                incidents.push(Incident { id, cause, remedy, source, origin, signature, added });
+                check_size(incidents.len(), attributes.len())?;
                 let (start, unfit) =
                     (values.len(), || Fault::Damaged(format!("incident {id} has a value that is none")));
-                check_size(incidents.len(), attributes.len())?;
                 values.resize(start + attributes.len(), f64::NAN);
-                for &[a, b, c, d, value @ ..] in row.get_ref(6)?.as_blob().map_err(|_| unfit())?.as_chunks::<CELL>().0 {
+                for &[a, b, c, d, value @ ..] in row.get_ref(7)?.as_blob().map_err(|_| unfit())?.as_chunks::<CELL>().0 {
                     let (place, value) =
                         (values.get_mut(start + u32::from_le_bytes([a, b, c, d]) as usize), f64::from_le_bytes(value));
                     *place.filter(|_| value.is_finite()).ok_or_else(unfit)? = value;
                 }
             }
-            Ok::<_, Fault>(Recalled { incidents, attributes, values, revision, training, model })
+            Ok::<_, Fault>(Recalled { incidents, attributes, values, revision, training })
         };
         recall().at(&self.path)
     }
@@ -202,7 +192,7 @@ impl Knowledge {
     }
 }
 
-fn attributes(db: &Connection) -> Result<Vec<String>, Fault> {
+pub(super) fn attributes(db: &Connection) -> Result<Vec<String>, Fault> {
     Ok(db
         .prepare("SELECT name FROM attributes ORDER BY id")?
         .query_map([], |row| row.get(0))?
@@ -213,7 +203,7 @@ fn count(db: &Connection) -> Result<usize, Fault> {
     Ok(db.query_row("SELECT count(*) FROM incidents", [], |row| row.get(0))?)
 }
 
-fn check_size(incidents: usize, attributes: usize) -> Result<(), Fault> {
+pub(super) fn check_size(incidents: usize, attributes: usize) -> Result<(), Fault> {
     if attributes > MOST_ATTRIBUTES || incidents.saturating_mul(attributes) > MOST_CELLS {
         return Err(Fault::Refused(format!(
             "a knowledge base may have {MOST_ATTRIBUTES} attributes, and {MOST_CELLS} for incidents times attributes; nothing was added"

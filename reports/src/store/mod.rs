@@ -12,6 +12,7 @@ mod pack;
 mod passes;
 mod recordings;
 mod review;
+mod scaled;
 mod shards;
 mod summary;
 
@@ -24,6 +25,7 @@ pub use notices::{Clue, Glimpse, Moment, Nearest, Notice, Precursors, Similar};
 pub use passes::Passes;
 pub use recordings::{add_recording, read_recordings, write_recordings};
 pub use review::{Assessment, Class, Settlement, Severity};
+pub use scaled::{Scaled, Trained};
 pub use shards::Shards;
 pub use summary::{FindingSummary, Reason, Summary};
 

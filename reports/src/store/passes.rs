@@ -1,7 +1,6 @@
 //! Cases that passed, ready for the store. A worker makes them so, and nobody has to build their edits again.
 
 use super::cases::key;
-use midfuzz_core::Bytes;
 use midfuzz_core::fold::{Reader, fold_differences, fold_edits, put_number, put_part};
 use midfuzz_core::outcome::Outcome;
 use serde::{Deserialize, Serialize};
@@ -9,8 +8,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Passes {
     count: u64,
-    #[serde(with = "midfuzz_core::text::as_text")]
-    rows: Bytes,
+    #[serde(with = "serde_bytes")]
+    rows: Vec<u8>,
 }
 
 /// What a row holds of any outcome, but for its verdict.
@@ -30,7 +29,7 @@ impl Passes {
     pub fn of(outcomes: &[Outcome]) -> Passes {
         let mut rows = Vec::with_capacity(outcomes.len() * 256);
         outcomes.iter().for_each(|outcome| fold(outcome, &mut rows));
-        Passes { count: outcomes.len() as u64, rows: rows.into() }
+        Passes { count: outcomes.len() as u64, rows }
     }
 
     pub fn count(&self) -> u64 {

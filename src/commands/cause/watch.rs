@@ -87,7 +87,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
             Err(failure) => return Err(failure),
         };
         good += 1;
-        let nearest = library.nearest(&described.attributes, 1);
+        let nearest = library.nearest(&described.attributes, 1)?;
         // A row that is late, or has too little, says nothing of the present. But an incident in it is still news.
         let is_late = time.is_some() && time < state.latest;
         let kept = library.model().attributes.iter().filter(|attribute| attribute.kept).count();

@@ -90,7 +90,7 @@ impl Map {
         let matches = if self.has_runtime() { FILTERS - MATCHES } else { 0 };
         for (from, size, first) in [(0, self.extent, 0), (MATCHES, matches, EDGES)] {
             let blocks = self.fetch(from, size).as_chunks::<BLOCK>().0.iter().zip((first..).step_by(BLOCK));
-            for (block, first) in blocks.filter(|(block, _)| **block != [0; BLOCK]) {
+            for (block, first) in blocks.filter(|(block, _)| block.iter().fold(0, |any, count| any | count) != 0) {
                 hits.extend((first..).zip(*block).filter(|(_, count)| *count > 0));
             }
         }

@@ -111,7 +111,12 @@ pub fn pin(core: usize) {
 
 /// Removes all that a folder holds, whatever modes the target gave it. Follows no link.
 pub fn empty_dir(dir: &Path) -> io::Result<()> {
-    let mut folders = vec![dir.to_owned()];
+    empty_dir_but(dir, None)
+}
+
+/// The same, but leaves `spared` if it is a plain file in the folder itself.
+pub fn empty_dir_but(dir: &Path, spared: Option<&Path>) -> io::Result<()> {
+    let (mut folders, mut was_locked) = (vec![dir.to_owned()], false);
     while let Some(folder) = folders.pop() {
         let about = fs::symlink_metadata(&folder)?;
         if !about.is_dir() {
@@ -122,12 +127,16 @@ pub fn empty_dir(dir: &Path) -> io::Result<()> {
         }
         for entry in fs::read_dir(&folder)? {
             let entry = entry?;
-            if !entry.file_type()?.is_dir() {
-                fs::remove_file(entry.path())?;
-            } else if fs::remove_dir_all(entry.path()).is_err() {
-                folders.push(entry.path());
+            let (kind, path) = (entry.file_type()?, entry.path());
+            if kind.is_dir() && fs::remove_dir_all(&path).is_err() {
+                folders.push(path);
+                was_locked = true;
+            } else if !kind.is_dir() && (!kind.is_file() || Some(&*path) != spared) {
+                fs::remove_file(path)?;
             }
         }
     }
-    fs::read_dir(dir)?.try_for_each(|entry| fs::remove_dir_all(entry?.path()))
+    // Their modes are mended now.
+    let mut left = was_locked.then(|| fs::read_dir(dir)).transpose()?.into_iter().flatten().flatten();
+    left.try_for_each(|entry| if entry.file_type()?.is_dir() { fs::remove_dir_all(entry.path()) } else { Ok(()) })
 }

@@ -10,7 +10,8 @@ const NOTABLE: f64 = 0.15;
 
 pub struct Index {
     model: Model,
-    incidents: Incidents,
+    /// Of all attributes.
+    names: HashSet<String>,
     /// The attributes that are kept, and their values.
     kept: Vec<Attribute>,
     table: Table,
@@ -47,16 +48,35 @@ pub struct Match {
 pub struct Evidence {
     pub attribute: String,
     pub value: f64,
-    /// `None` for a gap.
-    pub known: Option<f64>,
     pub usual: f64,
+}
+
+/// An attribute's value among those of an incident. `None` for a gap.
+pub fn value_of(name: &str, values: &BTreeMap<String, f64>) -> Option<f64> {
+    values.get(name).copied().or(is_count(name).then_some(0.0))
 }
 
 impl Index {
     pub fn new(model: Model, incidents: Incidents) -> Index {
-        let kept: Vec<Attribute> = model.attributes.iter().filter(|attribute| attribute.kept).cloned().collect();
-        let table = incidents.table(&kept.iter().collect::<Vec<_>>());
-        Index { means: table.means(), model, incidents, kept, table }
+        let table = incidents.table(&model.attributes.iter().filter(|attribute| attribute.kept).collect::<Vec<_>>());
+        Index::of(model, incidents.names, table)
+    }
+
+    /// From what [`Index::scaled`] gave. `None` if that does not fit the model.
+    pub fn restore(model: Model, names: Vec<String>, causes: Vec<usize>, values: Vec<f64>) -> Option<Index> {
+        let width = model.attributes.iter().filter(|attribute| attribute.kept).count();
+        let fits = values.len() == causes.len() * width && causes.iter().all(|cause| *cause <= causes.len());
+        fits.then(|| Index::of(model, names, Table { width, values, causes }))
+    }
+
+    fn of(model: Model, names: Vec<String>, table: Table) -> Index {
+        let kept = model.attributes.iter().filter(|attribute| attribute.kept).cloned().collect();
+        Index { means: table.means(), model, names: names.into_iter().collect(), kept, table }
+    }
+
+    /// For each incident, the number of its cause and its scaled values.
+    pub fn scaled(&self) -> (&[usize], &[f64]) {
+        (&self.table.causes, &self.table.values)
     }
 
     pub fn model(&self) -> &Model {
@@ -65,12 +85,11 @@ impl Index {
 
     /// Gives up to `most` matches.
     pub fn rank(&self, values: &BTreeMap<String, f64>, most: usize) -> Ranking {
-        let value = |it: &Attribute| values.get(&it.name).copied().or(is_count(&it.name).then_some(0.0));
-        let raw: Vec<f64> = self.kept.iter().map(|attribute| value(attribute).unwrap_or(f64::NAN)).collect();
+        let raw: Vec<f64> = self.kept.iter().map(|it| value_of(&it.name, values).unwrap_or(f64::NAN)).collect();
         let new: Vec<f64> = self.kept.iter().zip(&raw).map(|(attribute, value)| attribute.scaled(*value)).collect();
         // Log lines, replies and the like that no known incident has count together as one more attribute.
-        let names: HashSet<&String> = self.incidents.names.iter().collect();
-        let unheard = values.iter().filter(|(name, count)| is_count(name) && **count > 0.0 && !names.contains(name));
+        let unheard =
+            values.iter().filter(|(name, count)| is_count(name) && **count > 0.0 && !self.names.contains(*name));
         let is_unheard = unheard.clone().next().is_some();
 
         let mut nearest: Vec<Option<(f64, usize)>> = vec![None; self.table.classes().max(1)];
@@ -94,12 +113,8 @@ impl Index {
         let explain = |(score, row)| {
             let alike =
                 self.evidence(row, &raw, |new, known| if new * known > 0.0 { new.abs().min(known.abs()) } else { 0.0 });
-            let never = |(name, value): (&String, &f64)| Evidence {
-                attribute: name.clone(),
-                value: *value,
-                known: Some(0.0),
-                usual: 0.0,
-            };
+            let never =
+                |(name, value): (&String, &f64)| Evidence { attribute: name.clone(), value: *value, usual: 0.0 };
             let apart = self.evidence(row, &raw, |new, known| (new - known).abs());
             Match {
                 row,
@@ -119,10 +134,10 @@ impl Index {
         });
         let mut weighed: Vec<_> = weighed.filter(|(weight, ..)| *weight >= NOTABLE).collect();
         weighed.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let evidence = |(_, attribute, value): (f64, &Attribute, f64)| {
-            let column = self.incidents.names.iter().position(|name| *name == attribute.name);
-            let known = column.and_then(|column| self.incidents.column(column).nth(row)).filter(|it| !it.is_nan());
-            Evidence { attribute: attribute.name.clone(), value, known, usual: attribute.usual }
+        let evidence = |(_, attribute, value): (f64, &Attribute, f64)| Evidence {
+            attribute: attribute.name.clone(),
+            value,
+            usual: attribute.usual,
         };
         weighed.into_iter().take(SHOWN).map(evidence).collect()
     }

@@ -13,7 +13,7 @@ mod select;
 mod tests;
 mod tune;
 
-pub use index::{Evidence, Index, Match, Ranking};
+pub use index::{Evidence, Index, Match, Ranking, value_of};
 pub use measure::Measure;
 pub use select::{Method, Scores};
 pub use tune::Trial;

@@ -80,7 +80,9 @@ impl Draft {
 /// A case's edits with more, which name the steps of its sheets. `None` if they cannot be made, or are too much.
 /// `is_own` says that they were made for those sheets, and not taken from another case.
 pub(super) fn add(script: &Script, edits: &[Edit], more: Vec<Edit>, is_own: bool) -> Option<Vec<Edit>> {
-    let is_tame = is_own && more.iter().all(|edit| is_in_place(&edit.change) && !may_empty(&edit.change));
+    // The case is small, so such edits leave it so. To make sure of others, their messages are encoded.
+    let is_tame =
+        is_own && more.iter().all(|edit| is_in_place(&edit.change) && !may_empty(&edit.change)) && add_little(&more);
     let (inner, more): (Vec<Edit>, Vec<Edit>) = more.into_iter().partition(|edit| edit.step >= INSERTED);
     let mut all = edits.to_vec();
     for Inserted { at, insert, message, .. } in inserted(script, if inner.is_empty() { &[] } else { edits }) {
@@ -88,7 +90,7 @@ pub(super) fn add(script: &Script, edits: &[Edit], more: Vec<Edit>, is_own: bool
         let own: Vec<Edit> = own.collect();
         if !own.is_empty() {
             let edits = stack(insert.edits.clone(), own)?;
-            if !(is_tame && add_little(&edits) || are_modest(script, &message, 0, edits.iter().collect())) {
+            if !is_tame && !are_modest(script, &message, 0, edits.iter().collect()) {
                 return None;
             }
             all[at] = Insert { edits, ..insert.clone() }.after(all[at].step);
@@ -97,7 +99,7 @@ pub(super) fn add(script: &Script, edits: &[Edit], more: Vec<Edit>, is_own: bool
     let mut steps: Vec<usize> = more.iter().map(|edit| edit.step).collect();
     steps.dedup();
     let all = stack(all, more).filter(|all| all != edits)?;
-    (is_tame && add_little(&all) || steps.iter().all(|step| fits(script, &all, *step))).then_some(all)
+    (is_tame || steps.iter().all(|step| fits(script, &all, *step))).then_some(all)
 }
 
 fn is_in_place(change: &Change) -> bool {
@@ -112,13 +114,8 @@ fn may_empty(change: &Change) -> bool {
     blob(change).is_some_and(Blob::is_empty)
 }
 
-/// Whether it shows, without encoding them, that the edits leave their messages small.
 fn add_little(edits: &[Edit]) -> bool {
-    let most_added = |edit: &Edit| match &edit.change {
-        Change::Repeat(_) | Change::Nest { .. } => usize::MAX,
-        change => blob(change).map_or(0, Blob::len),
-    };
-    edits.iter().map(most_added).fold(0, usize::saturating_add) <= MOST_GROWTH
+    edits.iter().filter_map(|edit| blob(&edit.change)).map(Blob::len).fold(0, usize::saturating_add) <= MOST_GROWTH
 }
 
 /// `all` and then `more`, less those that a later one undoes. `None` if that is too much.
