@@ -81,8 +81,7 @@ impl Draft {
 /// `is_own` says that they were made for those sheets, and not taken from another case.
 pub(super) fn add(script: &Script, edits: &[Edit], more: Vec<Edit>, is_own: bool) -> Option<Vec<Edit>> {
     // The case is small, so such edits leave it so. To make sure of others, their messages are encoded.
-    let is_tame =
-        is_own && more.iter().all(|edit| is_in_place(&edit.change) && !may_empty(&edit.change)) && add_little(&more);
+    let is_tame = is_own && more.iter().all(|edit| is_tame(&edit.change)) && add_little(&more);
     let (inner, more): (Vec<Edit>, Vec<Edit>) = more.into_iter().partition(|edit| edit.step >= INSERTED);
     let mut all = edits.to_vec();
     for Inserted { at, insert, message, .. } in inserted(script, if inner.is_empty() { &[] } else { edits }) {
@@ -110,8 +109,12 @@ fn sets(change: &Change) -> bool {
     matches!(change, Change::Int(_) | Change::Float(_) | Change::Bytes(_) | Change::Raw(_))
 }
 
-fn may_empty(change: &Change) -> bool {
-    blob(change).is_some_and(Blob::is_empty)
+/// Whether it leaves every field where it is, and some bytes in the message.
+fn is_tame(change: &Change) -> bool {
+    match change {
+        Change::Splice { at, insert, .. } | Change::Wire { at, insert, .. } => *at > 0 || !insert.is_empty(),
+        _ => is_in_place(change) && blob(change).is_none_or(|blob| !blob.is_empty()),
+    }
 }
 
 fn add_little(edits: &[Edit]) -> bool {
