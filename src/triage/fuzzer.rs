@@ -177,7 +177,8 @@ impl<'a> Fuzzer<'a> {
 
     fn next_ready(&mut self, rig: &Rig) -> Option<Ready> {
         if self.ready.is_empty() {
-            while self.ready.len() < AT_ONCE
+            let most = self.guidance.as_ref().map_or(AT_ONCE, |guidance| guidance.guide.lead().min(AT_ONCE));
+            while self.ready.len() < most
                 && let Some((ticket, visit)) = self.queue.pop_front()
             {
                 let made = self.make_guided(&ticket).or_else(|| self.case(&ticket).map(|case| (ticket, case)));

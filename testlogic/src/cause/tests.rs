@@ -31,7 +31,9 @@ fn scaling_and_selection_agree_with_scikit_learn() {
             let column: usize = name.parse().unwrap();
             let theirs = |key: &str| numbers(&fixture[key])[column];
             assert!(
-                raw.iter().zip(&scaled).all(|(raw, scaled)| (scale.apply(raw[column]) - scaled[column]).abs() < 1e-12)
+                raw.iter()
+                    .zip(&scaled)
+                    .all(|(raw, scaled)| (scale.function()(raw[column]) - scaled[column]).abs() < 1e-12)
             );
             for key in ["chi_square", "chi_square_p", "f_test", "f_test_p", "mutual_information", "logistic_rank"] {
                 agree(serde_json::json!(scores)[key].as_f64().unwrap(), theirs(key), key);

@@ -82,6 +82,8 @@ pub struct Guide {
     leads: VecDeque<(Arc<Case>, u32)>,
     is_led: bool,
     gains: Vec<Gain>,
+    /// How many cases have been observed since one reached something new.
+    barren: usize,
 }
 
 impl Guide {
@@ -113,6 +115,7 @@ impl Guide {
             leads: VecDeque::new(),
             is_led: false,
             gains: Vec::new(),
+            barren: 0,
         })
     }
 
@@ -214,6 +217,7 @@ impl Guide {
         {
             improviser.observe(script, outcome, &mut self.dice);
         }
+        self.barren += 1;
         let passed = outcome.verdict == Verdict::Pass;
         let mut marks: Vec<Mark> = hits.iter().map(mark).filter(|mark| self.reach.kept.lacks(*mark)).collect();
         let is_repeat = matches!(noting, Some((_, Some(_))));
@@ -239,6 +243,7 @@ impl Guide {
 
     fn share(&mut self, gain: Gain) {
         if !gain.marks.is_empty() {
+            self.barren = 0;
             self.adopt(&gain, true);
             self.gains.push(gain);
         }
@@ -289,8 +294,13 @@ impl Guide {
         Draft::open(plan, &self.scope, &self.scripts[case.conversation], case, &steps)
     }
 
-    /// The next guided case. Where nothing can be built, it is a random stack of the plan's. Several may be made
-    /// before any is observed.
+    /// How many cases may be made before any is observed, at little loss. Each step in a chain of comparisons waits for
+    /// the last.
+    pub fn lead(&self) -> usize {
+        if self.instrumented { 1 + self.barren / 16 } else { usize::MAX }
+    }
+
+    /// The next guided case. Where nothing can be built, it is a random stack of the plan's.
     pub fn next(&mut self, plan: &Plan, id: CaseId) -> Option<Case> {
         self.noting.drain(..self.noting.len().saturating_sub(MOST_WAITING));
         let made = (0..TRIES).find_map(|_| {
