@@ -219,9 +219,7 @@ fn run_cases(
     }
     let mut ledger = Ledger::open(store, info, campaign)?;
     let mut schedule = Schedule::new(&mut ledger, campaign, scripts, portion.as_ref())?;
-    for worker in 0..crew.len() {
-        crew.ask(worker, &Request::Load(setup.pack(), ledger.findings().to_vec()))?;
-    }
+    crew.ask_all(&Request::Load(setup.pack(), ledger.findings().to_vec()))?;
     let pool = Pool::open(&crew, campaign, &mut ledger.store, &mut ledger.info)?;
     schedule.guide_by(pool.by);
     let guided = pool.describe();

@@ -204,7 +204,8 @@ pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fa
         crate::bindings::add(bindings, setup.found.remove(&recording.name).unwrap_or_default());
     }
     let has_plugins = crate::plugin::are_used(&setup.campaign);
-    if !has_plugins {
+    // A mistake in these is told now, as the baseline takes its time. So does a plan.
+    if !has_plugins && !(setup.campaign.tests.is_empty() && setup.campaign.sequences.is_empty()) {
         setup.plan(&scripts)?;
     }
     let Reply::Studied(baselines) = crew.ask(0, &Request::Study(setup.pack(), bindings))? else {

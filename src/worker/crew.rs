@@ -173,6 +173,12 @@ impl Crew {
         self.tell(worker, request);
         self.reply().map(|(_, reply)| reply)
     }
+
+    /// The same for all workers at once, where the reply says only that it is done.
+    pub(crate) fn ask_all(&self, request: &Request) -> Result<(), Failure> {
+        (0..self.len()).for_each(|worker| self.tell(worker, request));
+        (0..self.len()).try_for_each(|_| self.reply().map(drop))
+    }
 }
 
 pub(crate) fn out_of_turn() -> Failure {

@@ -17,6 +17,7 @@ mod turns;
 pub use aim::Aim;
 pub(crate) use open::{Opening, Scope};
 
+use crate::algorithms::generation;
 use crate::seed::mix;
 use crate::sequence::Sequences;
 use aim::Aims;
@@ -39,7 +40,7 @@ use std::sync::Arc;
 use turns::{Kept, Turns};
 
 /// Raise it whenever the choice or order of cases changes.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 /// One random case in so many is a sequence of messages.
 const ONE_WORD_IN: u64 = 16;
 const MOST_WORDS: usize = 20_000;
@@ -212,7 +213,9 @@ impl Plan {
             let aimed = aims.at(said, &place.path);
             sieve.enter(&place);
             for (at, (name, algorithm)) in self.algorithms.iter().enumerate() {
-                if !aims.allow(&aimed, name) {
+                // Inside a generated message the content is random already, and more of it is slow to make.
+                let is_generated = planned.insert.is_some() && place.parent.is_some();
+                if !aims.allow(&aimed, name) || (is_generated && **name == *generation::ALGORITHM.name) {
                     continue;
                 }
                 let is_brief = place.brief || planned.insert.is_some();
