@@ -205,7 +205,8 @@ pub(crate) fn baseline(setup: &mut Setup, crew: &Crew) -> Result<Vec<String>, Fa
     }
     let has_plugins = crate::plugin::are_used(&setup.campaign);
     // A mistake in these is told now, as the baseline takes its time. So does a plan.
-    if !has_plugins && !(setup.campaign.tests.is_empty() && setup.campaign.sequences.is_empty()) {
+    let aims_tests = !setup.campaign.tests.is_empty() || !setup.campaign.sequences.is_empty();
+    if aims_tests && !has_plugins {
         setup.plan(&scripts)?;
     }
     let Reply::Studied(baselines) = crew.ask(0, &Request::Study(setup.pack(), bindings))? else {
