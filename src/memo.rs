@@ -1,5 +1,5 @@
 //! A codec that remembers the small messages that it parsed lately. One that a case inserts is parsed when the case is
-//! made, sent and judged, and again in each case that builds on it.
+//! made, sent and judged, and again in each case that builds on it. And a target gives the same few refusals.
 
 use midfuzz_core::codec::{Codec, EditError, Encoded, Framing, Layout, Parsed, Progress, Variables, Wish};
 use midfuzz_core::path::Path;
@@ -9,6 +9,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 const LARGEST: usize = 2048;
+/// Up to this size, what arrives in several reads is parsed anew for each.
+const LARGEST_REPLY: usize = 256;
 /// How many bytes of messages one generation holds. Their trees take up to a hundred times as much.
 const GENERATION: usize = 48 << 10;
 
@@ -77,7 +79,10 @@ impl Codec for Memo {
     }
 
     fn resume(&self, notes: &mut Progress, variables: &mut Variables, from: Side, input: &Bytes, last: bool) -> Parsed {
-        self.codec.resume(notes, variables, from, input, last)
+        match input.len() {
+            ..=LARGEST_REPLY => self.parse(variables, from, input, last),
+            _ => self.codec.resume(notes, variables, from, input, last),
+        }
     }
 
     fn encode(&self, message: &Message) -> Result<Encoded, EditError> {

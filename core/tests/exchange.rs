@@ -321,6 +321,19 @@ fn an_inserted_message_waits_for_rest_and_its_replies_stand_for_no_step() {
 }
 
 #[test]
+fn rest_is_not_awaited_before_a_first_word_or_after_the_last_close() {
+    let (script, edits) = (script(), [insert("PING\n").after(0)]);
+    let mut exchange = Exchange::new(&script, &edits, Drive::Replay, false);
+    assert_eq!(commands(&mut exchange), ["connect server", "server < PING"]);
+    on(&mut exchange, SERVER_CLOSES);
+    assert_eq!(exchange.waits(), Wait::Nothing);
+
+    let greeting = script_of([(Side::Server, "HI\n".into()), (Side::Client, "LOGIN ann\n".into())]);
+    let mut exchange = Exchange::new(&greeting, &edits, Drive::Replay, false);
+    assert_eq!(commands(&mut exchange), ["connect server"]);
+}
+
+#[test]
 fn a_reply_to_a_repeated_message_renews_its_binding() {
     let mut script = script();
     let rest = || "rest".parse::<Path>().unwrap();

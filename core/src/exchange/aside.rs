@@ -3,7 +3,7 @@
 //! The conversation stands still meanwhile. A live peer's messages are held, and it does not hear the replies to what
 //! it never sent, so that it can go on afterwards.
 
-use super::lane::Slot;
+use super::lane::{Lane, Slot};
 use super::send::harm;
 use super::{Command, Event, Exchange, Phase, Shortfall, Wait};
 use crate::case::{Change, Edit};
@@ -80,7 +80,7 @@ impl Exchange<'_> {
     pub(super) fn step_aside(&mut self) -> bool {
         while self.phase == Phase::Talking {
             match self.asides.awaited {
-                Some(Awaited::Rest) if !self.quiet => return true,
+                Some(Awaited::Rest) if !self.quiet && !self.has_heard_all() => return true,
                 Some(Awaited::Time(micros)) if self.now < micros => return true,
                 _ => (self.asides.awaited, self.asides.asked) = (None, None),
             }
@@ -94,7 +94,7 @@ impl Exchange<'_> {
                     self.give_up(Shortfall::Unsendable("the connection is closed by then".into()));
                 }
                 _ if !is_open => {}
-                Change::Insert(_) if !self.quiet => {
+                Change::Insert(_) if !self.quiet && !self.speaks_first(channel) => {
                     self.asides.awaited = Some(Awaited::Rest);
                     continue;
                 }
@@ -119,6 +119,19 @@ impl Exchange<'_> {
             self.asides.due.pop_front();
         }
         false
+    }
+
+    /// Whether the target has closed every channel that it could still speak on.
+    fn has_heard_all(&self) -> bool {
+        let is_closed = |lane: &Lane| lane.closed[self.target as usize];
+        self.drive == Drive::Replay && self.relays.is_empty() && self.lanes.iter().flatten().all(is_closed)
+    }
+
+    /// Whether all that has happened is the opening of this channel, on which the recorded target had no greeting.
+    fn speaks_first(&self, channel: usize) -> bool {
+        let next = self.script.conversation.steps.iter().filter(|step| step.channel == channel).nth(1);
+        let is_peers = next.is_some_and(|step| step.by != self.target && step.said().is_some());
+        self.drive == Drive::Replay && self.entries.len() == 1 && is_peers
     }
 
     /// For the live drive: makes the edits that are due, and then passes on what was held for them.
