@@ -28,19 +28,22 @@ def replay(stage: Stage) -> Iterator[Row]:
         with stage.serving(daemon) as (port, process):
             bare = float(output(pinned([loop, daemon.transport, port, stage.peer_seconds, *steps(recording)[0]])))
             peer = stage.boofuzz(daemon, port, process, recording, stage.peer_seconds)
-        ours = stage.midfuzz(*stage.flags(daemon), "--recording", recording)
-        stored = sum(file.stat().st_size for file in Path(ours["folder"]).glob("run.*"))
-        yield {
-            "daemon": name,
-            "bare loop": bare,
-            "boofuzz": peer["cases"],
-            "its messages": peer["messages"],
-            "midfuzz": delivered(ours),
-            "its messages ": ours["messages"] / ours["seconds"],
-            "to the loop": delivered(ours) / bare,
-            "to boofuzz": delivered(ours) / peer["cases"],
-            "stored bytes a case": stored // ours["cases"],
-        }
+        # Guided cases are other and longer conversations than the one that the loop and boofuzz play.
+        for feedback in ["none", "auto"]:
+            ours = stage.midfuzz(*stage.flags(daemon), "--recording", recording, "--feedback", feedback)
+            stored = sum(file.stat().st_size for file in Path(ours["folder"]).glob("run.*"))
+            yield {
+                "daemon": name,
+                "feedback": feedback,
+                "bare loop": bare,
+                "boofuzz": peer["cases"],
+                "its messages": peer["messages"],
+                "midfuzz": delivered(ours),
+                "its messages ": ours["messages"] / ours["seconds"],
+                "to the loop": delivered(ours) / bare,
+                "to boofuzz": delivered(ours) / peer["cases"],
+                "stored bytes a case": stored // ours["cases"],
+            }
 
 
 def live(stage: Stage) -> Iterator[Row]:
