@@ -12,28 +12,27 @@ from rates import hooked
 from stage import HERE, Row, Stage, output
 
 
-def peaks(process: int, into: dict[int, int]) -> None:
-    """Notes the greatest resident size so far, in KiB, of each midfuzz process from this one down."""
+def in_use(process: int) -> int:
+    """The bytes that the midfuzz processes from this one down hold now. A page that they share counts once."""
+    size, folder = 0, Path(f"/proc/{process}")
     with suppress(OSError, StopIteration):
-        folder = Path(f"/proc/{process}")
         if (folder / "exe").samefile(os.environ["MIDFUZZ"]):
-            lines = (folder / "status").read_text().splitlines()
-            into[process] = next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
+            lines = (folder / "smaps_rollup").read_text().splitlines()
+            size = next(int(line.split()[1]) * 1024 for line in lines if line.startswith("Pss:"))
         for children in folder.glob("task/*/children"):
-            for child in children.read_text().split():
-                peaks(int(child), into)
+            size += sum(in_use(int(child)) for child in children.read_text().split())
+    return size
 
 
 def memory(stage: Stage) -> Iterator[Row]:
     for cases in [1_000_000, 10_000_000]:
-        command, sizes = stage.command(*hooked(stage, "persistent"), "--cases", cases), dict[int, int]()
+        command, peak = stage.command(*hooked(stage, "persistent"), "--cases", cases), 0
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
             while process.poll() is None:
-                peaks(process.pid, sizes)
-                time.sleep(0.05)
+                peak = max(peak, in_use(process.pid))
+                time.sleep(0.1)
             summary = json.loads(process.communicate()[0])
-        megabytes = sorted((size * 1024 // 10**6 for size in sizes.values()), reverse=True)
-        yield {"cases": summary["cases"], "MB, the peaks of all processes": sum(megabytes), "each": megabytes}
+        yield {"cases": summary["cases"], "peak of all processes, MB": peak // 10**6}
 
 
 def codec(_: Stage) -> Iterator[Row]:
