@@ -295,6 +295,11 @@ impl Study<'_> {
                 self.script.bindings = found;
             }
         }
+        if let Some((_, played)) = mismatch.as_ref().filter(|_| !has_client)
+            && self.allow_for_state(played)?
+        {
+            mismatch = None;
+        }
         match mismatch {
             None if campaign.drive.is_some() => Ok((Drive::Replay, "as asked".into())),
             None if !has_client => Ok((Drive::Replay, "there is no real program to run".into())),
@@ -307,6 +312,30 @@ impl Study<'_> {
                 Ok((Drive::Live, format!("when the recording is replayed, {why}; {advice}")))
             }
         }
+    }
+
+    /// With no client to show what varies: whether the recording went astray only because the target was used. Then
+    /// the last reply may be of any kind, and if an earlier one differs, each case gets a fresh target.
+    fn allow_for_state(&mut self, astray: &Played) -> Result<bool> {
+        if self.restarts || !self.rig.can_restart() {
+            return Ok(false);
+        }
+        self.restarts = true;
+        if self.replay(false)?.is_some() {
+            self.restarts = false;
+            return Ok(false);
+        }
+        let last_sent = self.script.conversation.sent().map(|(step, _)| step).max();
+        if let Some(Shortfall::Astray { step: Some(step), .. }) = astray.ending.shortfall
+            && Some(step) > last_sent
+        {
+            let recorded = std::mem::replace(&mut self.script.expected[step], Expected::Anything);
+            self.restarts = false;
+            if self.replay(false)?.is_some() {
+                (self.script.expected[step], self.restarts) = (recorded, true);
+            }
+        }
+        Ok(true)
     }
 
     /// Why replaying does not serve, if it does not. With `exact`, a reply that never varied must not vary now.

@@ -223,6 +223,21 @@ fn a_recording_stands_in_for_the_client() {
 }
 
 #[test]
+fn a_recording_that_a_used_target_answers_otherwise_gets_a_fresh_one_if_more_depends_on_that() {
+    for (more, restarts) in [("true", false), ("redis-cli -p {port} PING", true)] {
+        let bench = Bench::new(json!({
+            "target": "redis-server --port {port} --bind 127.0.0.1 --save '' --dir {dir}",
+            "clients": [format!("sh -c 'redis-cli -p {{port}} XGROUP CREATE s g 0 MKSTREAM; {more}'")],
+            "format": "resp",
+        }));
+        bench.midfuzz("record campaign.yaml --out saved").exits(0);
+        let ran = bench.amend(json!({"clients": null})).run("--recording saved --cases 10").exits(0);
+        assert_eq!(ran.stderr.contains("works only on a fresh target"), restarts, "{ran}");
+        assert_eq!(ran.json()["pass"], 10, "{ran}");
+    }
+}
+
+#[test]
 fn a_target_that_polls_its_connection_is_not_waited_for_when_a_message_is_cut_short() {
     let bench = Bench::aimed(daemon("faults", &["polls"]), client(&["PING 1"]), "truncation");
     let ran = bench.amend(json!({"tests": [{"algorithms": ["truncation"]}], "timeouts": {"hang": "1h"}})).run("");
