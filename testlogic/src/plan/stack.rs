@@ -13,6 +13,9 @@ use midfuzz_core::codec::Framing;
 const TRIES: usize = 24;
 /// The most that a stack adds to its messages, so that random cases stay quick.
 const MOST_GROWTH: usize = 1 << 16;
+/// Each level and each copy is encoded, which for thousands takes as long as many cases. The plan has tried those alone.
+const DEEPEST: usize = 17;
+const MOST_COPIES: usize = 256;
 
 impl Plan {
     pub(super) fn stack(&self, index: u64) -> Option<(usize, Name, Vec<Edit>)> {
@@ -81,6 +84,13 @@ impl Plan {
             .any(|edit| matches!(edit.change, Change::Unmade(_)) || is_destructive(&field.place, &edit.change))
         {
             edits.clear();
+        }
+        for edit in &mut edits {
+            match &mut edit.change {
+                Change::Nest { depth, .. } => *depth = DEEPEST.min(*depth),
+                Change::Repeat(copies) => *copies = MOST_COPIES.min(*copies),
+                _ => {}
+            }
         }
         let growth = growth(&field.place, &edits);
         Ok((edits, growth))
