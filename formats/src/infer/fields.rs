@@ -366,7 +366,11 @@ impl<'a> Builder<'a> {
             if let Some(sum) = part.sum.map(|nth| &self.sketch.sums[nth]) {
                 let mut runs = Vec::new();
                 sum.covers.iter().for_each(|covers| name_runs(scopes[0], covers, "", &mut runs));
-                draft = draft.with("covers", runs.join(", "));
+                // What it covers may lie inside a field, where no path can name it.
+                draft = match runs.is_empty() {
+                    true => Draft::new("bytes").with("name", &part.name).with("size", part.span.len()),
+                    false => draft.with("covers", runs.join(", ")),
+                };
             }
             drafts.push(draft);
             drafts.extend(part.check.iter().map(|test| Draft::new("check").with("test", test)));

@@ -104,7 +104,8 @@ fn any_traffic_gets_a_draft_that_gives_it_back() {
     ];
     let rounds = if std::env::var("MIDFUZZ_FULL").is_ok_and(|it| it == "1") { 2000 } else { 12 };
     let mut failed = Vec::new();
-    for seed in 0..rounds {
+    // The last two have a checksum by chance, of bytes inside a field.
+    for seed in (0..rounds).chain([106, 175]) {
         let mut dice = Dice(seed);
         let framing = if dice.one_in(3) { Framing::Datagram } else { Framing::Stream };
         let said = (0..1 + dice.below(5)).map(|nth| {
