@@ -20,6 +20,7 @@ const TRIES: u64 = 48;
 const BRIEF_TRIES: u64 = 6;
 /// So many of the first tries count only if the parser finds the very tree that was drawn.
 const STRICT_TRIES: u64 = 24;
+const NO_BYTES: &str = "what was made has no bytes";
 
 /// The names that an element gives a message, each with the element that must be made for it.
 fn offered<'p>(program: &'p Program, op: &'p Op) -> Vec<(Name, &'p Op)> {
@@ -110,8 +111,10 @@ fn goals(program: &Program, name: &str) -> Result<Vec<Goal>, EditError> {
     Ok(ends.into_iter().map(goal).collect())
 }
 
-fn draw<'p>(wish: &Wish, attempt: u64, goal: Option<&'p Goal>) -> Draw<'p> {
+/// `was_empty` says that the last try came to no bytes, so that this one needs more room and not less.
+fn draw<'p>(wish: &Wish, attempt: u64, was_empty: bool, goal: Option<&'p Goal>) -> Draw<'p> {
     let fields = match (wish.fields, attempt) {
+        (fields @ 1.., _) if was_empty => fields + attempt as usize,
         // The least content may not fit, or may need a branch that is not the shallowest.
         (0, 4..) => attempt as usize,
         (fields, _) => (fields as f64 * 0.9f64.powi(attempt as i32)) as usize,
@@ -133,6 +136,7 @@ fn reread(program: &Program, message: &Message, wish: &Wish) -> Built<Message> {
             Err("the format marks it destructive".into())
         }
         Parsed::Message { message, used } if used == encoded.bytes.len() => Ok(message),
+        Parsed::Unfit(_) if encoded.bytes.is_empty() => Err(NO_BYTES.into()),
         Parsed::Unfit(error) => Err(format!("what was made does not fit, {error}")),
         _ => Err("what was made is read as more than one message".into()),
     }
@@ -158,9 +162,10 @@ pub(super) fn generate(
     wish: &Wish,
 ) -> Result<Message, EditError> {
     let goals = wish.name.map(|name| goals(program, name)).transpose()?.unwrap_or_default();
-    let attempt = |attempt: u64| -> Built<(bool, Message)> {
+    let attempt = |attempt: u64, was_empty: bool| -> Built<(bool, Message)> {
         let goal = goals.get(attempt as usize % goals.len().max(1));
-        let mut builder = Builder::new(Scope::new(program, variables.clone(), from), Some(draw(wish, attempt, goal)));
+        let mut builder =
+            Builder::new(Scope::new(program, variables.clone(), from), Some(draw(wish, attempt, was_empty, goal)));
         let tree = builder.fresh(&program.ops[program.root])?;
         let tree = builder.settle(tree, variables)?;
         let drawn = Message { name: tree.name().clone(), from, tree, variables: variables.clone(), destructive: false };
@@ -173,7 +178,7 @@ pub(super) fn generate(
     };
     let (mut second_best, mut why) = (None, String::new());
     for nth in 0..TRIES {
-        match attempt(nth) {
+        match attempt(nth, why == NO_BYTES) {
             Ok((true, message)) => return Ok(message),
             Ok((false, message)) => second_best = second_best.or(Some(message)),
             Err(reason) => why = reason,
@@ -188,7 +193,8 @@ pub(super) fn generate(
 pub(super) fn vary(program: &Program, message: &Message, path: &Path, wish: &Wish) -> Option<Bytes> {
     (0..BRIEF_TRIES).find_map(|attempt| {
         let scope = Scope::new(program, message.variables.clone(), message.from);
-        let tree = Builder::new(scope, Some(draw(wish, 4 * attempt, None))).descend(&message.tree, &path.0).ok()?;
+        let tree =
+            Builder::new(scope, Some(draw(wish, 4 * attempt, false, None))).descend(&message.tree, &path.0).ok()?;
         // Only the node is taken from what was drawn, so that the rest of the message stays as it is.
         let mut varied = message.clone();
         *varied.tree.get_mut(path)? = tree.get(path)?.clone();

@@ -77,6 +77,7 @@ fn a_message_is_the_longest_start_of_the_input_that_is_in_the_language() {
     let inputs: Vec<Vec<u8>> =
         (0..1 << LONGEST).map(|bits| (0..LONGEST).map(|bit| b"a1"[bits >> bit & 1]).collect()).collect();
     let (count, mut fitted) = (if std::env::var_os("MIDFUZZ_FULL").is_some() { 4000 } else { 40 }, 0);
+    let mut unmade = Vec::new();
     for seed in 0..count {
         let mut dice = Dice(seed);
         let mut branches = || Term::Either(Box::new([draw(&mut dice, 3), draw(&mut dice, 1)]));
@@ -119,10 +120,13 @@ fn a_message_is_the_longest_start_of_the_input_that_is_in_the_language() {
         }
         if rules[0].iter().any(|word| !word.is_empty()) {
             let wish = Wish { seed, fields: 8, ..Wish::default() };
-            let message = format.generate(&format.start(Framing::Stream), Side::Client, &wish);
-            let bytes = leaves(&message.unwrap_or_else(|error| panic!("{text}{error}")).tree);
-            assert!(bytes.len() > LONGEST || rules[0].contains(&bytes), "{text}{bytes:?}");
+            match format.generate(&format.start(Framing::Stream), Side::Client, &wish).map(|it| leaves(&it.tree)) {
+                Ok(bytes) => assert!(bytes.len() > LONGEST || rules[0].contains(&bytes), "{text}{bytes:?}"),
+                Err(error) => unmade.push(format!("{text}{error}")),
+            }
         }
     }
+    // Where nearly every way through a grammar gives no bytes, all tries may.
+    assert!(unmade.len() as u64 <= count / 500, "{unmade:#?}");
     assert!(fitted > 10 * count);
 }
