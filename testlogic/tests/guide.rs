@@ -119,7 +119,8 @@ fn cases_built_on_one_another_can_all_be_encoded_and_stay_small() {
         let (mut bench, mut deepest, mut splices) = (Bench::new(format, message, vec![]), 0, 0);
         for _ in 0..count {
             let (case, bytes) = bench.step(restless);
-            assert!(bytes.len() < 17 << 10 && case.edits.len() <= 64, "{case:?}");
+            // A kept case may have grown by 16 KiB, and one that is built on it by as much again.
+            assert!(bytes.len() < 33 << 10 && case.edits.len() <= 64, "{case:?}");
             (deepest, splices) = (deepest.max(case.edits.len()), splices + usize::from(&*case.algorithm == "splice"));
             // An edit on top of a path that leads out could make it name another file.
             let leads_out = |edit: &Edit| format!("{:?}", edit.change).contains("proc/version");

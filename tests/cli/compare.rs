@@ -1,6 +1,7 @@
 //! The comparison oracle: against a second build, and against a recording.
 
 use crate::support::{Bench, client, daemon, daemon_built_with, number_in, program, size, words};
+use midfuzz_core::case::Series;
 use serde_json::{Value, json};
 
 fn mended() -> Value {
@@ -15,7 +16,9 @@ fn a_difference_between_two_builds_is_found_and_what_varies_is_not() {
     assert_eq!(finding["signature"], "difference: the reply to ADD differs in words.word", "{ran}");
     assert_eq!((&finding["reproduced"], &finding["tries"]), (&json!(5), &json!(5)), "{ran}");
     assert_eq!(finding["threshold"], "value of ADD.words.word: passes at 999, fails at 1000", "{ran}");
-    assert!(bench.failed("run").iter().all(|case| number_in(case) >= Some(1000)));
+    // Random and guided cases have several edits, and so no one number.
+    let planned = bench.failed("run").into_iter().filter(|case| case.id.series == Series::Systematic);
+    assert!(planned.map(|case| number_in(&case)).min().flatten() >= Some(1000));
     assert!(bench.findings("run")[0].symptom.detail.contains("gave 1002 where the reference has 1001"));
     bench.replays("F1");
     let mended = shlex::try_quote(mended().as_str().unwrap()).unwrap().into_owned();

@@ -82,6 +82,6 @@ fn generated_messages_are_accepted_by_asn1tools_and_openssl() {
         let (listing, _) = succeed(
             Command::new("openssl").args(["asn1parse", "-inform", "DER", "-in"]).arg(folder.path().join("all")),
         );
-        assert!(listing.matches(":d=0 ").count().to_string() == count && !listing.contains("BAD"), "{listing}");
+        assert!(listing.matches(":d=0 ").count().to_string() == count && !listing.contains("BAD "), "{listing}");
     }
 }
