@@ -3,15 +3,14 @@
 use super::cast::Cast;
 use super::play::{Stuck, Study};
 use super::sprint::Sprint;
-use super::{Ahead, Halt, Played, Purpose, Result, Rig, Turn};
+use super::{Halt, Played, Purpose, Result, Rig, Turn};
 use crate::campaign::{Client, Command, Places, Style};
 use midfuzz_capturers::file;
-use midfuzz_core::case::Edit;
 use midfuzz_core::codec::Framing;
 use midfuzz_core::conversation::Action;
-use midfuzz_core::exchange::{Ending, Exchange};
+use midfuzz_core::exchange::Exchange;
 use midfuzz_core::outcome::Answer;
-use midfuzz_core::script::{Drive, Script};
+use midfuzz_core::script::Drive;
 use midfuzz_core::{Bytes, Side};
 use midfuzz_targets::{Activity, Exit, Launch, Watch};
 use std::os::fd::OwnedFd;
@@ -25,19 +24,6 @@ const LOOK: Duration = Duration::from_millis(20);
 const TRIES_FOR_A_STACK: usize = 3;
 /// The weakness of a thread that waits for a lock.
 const DEADLOCK: u32 = 833;
-
-/// The file that a case gives its reader.
-pub(crate) struct Written {
-    pub(super) bytes: Vec<u8>,
-    ending: Ending,
-}
-
-impl Written {
-    pub(super) fn of(script: &Script, edits: &[Edit], drive: Drive, produced: Option<(Bytes, Framing)>) -> Written {
-        let mut exchange = Exchange::new(script, edits, drive, false);
-        Written { bytes: file::collect(&mut exchange, produced), ending: exchange.finish() }
-    }
-}
 
 /// Gives `{file}` a name in `{dir}`, and says which path the command will use. Programs often go by the extension, so
 /// the name has that of `like`, unless the command adds its own, as in `{file}.png`.
@@ -120,11 +106,9 @@ impl Rig {
             study.traffic = file::recording(String::new(), bytes, framing).events;
         }
         let drive = if turn.client.is_some() { Drive::Live } else { Drive::Replay };
-        let Written { bytes, mut ending } = match self.ahead.take_if(|_| turn.purpose == Purpose::Case) {
-            Some(Ahead::File(written)) => written,
-            _ => Written::of(turn.script, turn.edits, drive, produced.map(|bytes| (bytes, framing))),
-        };
-        let mut stuck = None;
+        let mut exchange = Exchange::new(turn.script, turn.edits, drive, false);
+        let bytes = file::collect(&mut exchange, produced.map(|bytes| (bytes, framing)));
+        let (mut ending, mut stuck) = (exchange.finish(), None);
         if let Some(command) = campaign
             .target
             .as_ref()

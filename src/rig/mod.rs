@@ -1,6 +1,5 @@
 //! The bench inside a worker: one target, the capturer and the live client, and what it takes to put a case to them.
 
-mod ahead;
 mod brief;
 mod cast;
 mod compare;
@@ -21,7 +20,7 @@ mod tap;
 mod target;
 mod tls;
 
-pub(crate) use ahead::Ahead;
+pub(crate) use hooks::Foreseen;
 pub(crate) use outputs::Seen;
 pub(crate) use play::{Played, Purpose, Turn};
 pub(crate) use ports::resolve;
@@ -98,7 +97,6 @@ pub(crate) struct Rig {
     supervisor: Supervisor,
     switchboard: Switchboard,
     hooks: Option<hooks::Hooks>,
-    ahead: Option<Ahead>,
     target: Target,
     sprints: sprint::Sprints,
     patterns: Patterns,
@@ -160,7 +158,6 @@ impl Rig {
             supervisor: Supervisor::new(Options { trace: true, limits, hold_on_fault: hold })?,
             switchboard: Switchboard::default(),
             hooks: None,
-            ahead: None,
             target: Target::default(),
             sprints: Default::default(),
             patterns,

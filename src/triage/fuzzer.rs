@@ -3,7 +3,7 @@
 use super::blame::{Blame, Known, was_told_to_stop};
 use super::skip::Skipper;
 use crate::feedback::Guidance;
-use crate::rig::{Ahead, Halt, Result, Rig};
+use crate::rig::{Foreseen, Halt, Result, Rig};
 use crate::worker::{Judged, Results};
 use midfuzz_core::case::{Case, CaseId, Series};
 use midfuzz_core::finding::{Finding, Kind, Symptom};
@@ -45,7 +45,7 @@ struct Ready {
     ticket: Ticket,
     visit: Visit,
     case: Case,
-    ahead: Option<Ahead>,
+    foreseen: Option<Foreseen>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -157,13 +157,13 @@ impl<'a> Fuzzer<'a> {
 
     fn drain(&mut self, rig: &mut Rig, deadline: Option<Instant>) -> Result<()> {
         while !is_past(deadline)
-            && let Some(Ready { ticket, visit, case, ahead }) = self.next_ready(rig)
+            && let Some(Ready { ticket, visit, case, foreseen }) = self.next_ready(rig)
         {
             if let Some(reason) = self.skipper.reason(&case).filter(|_| rig.campaign.skip_known_faults) {
                 self.post(not_run(case, reason), visit)?;
                 continue;
             }
-            rig.expect(ahead);
+            rig.expect(foreseen);
             let outcome = self.attempt(rig, ticket, case)?;
             match outcome.verdict {
                 Verdict::Fail(_) => self.triage(rig, outcome, visit)?,
@@ -182,9 +182,9 @@ impl<'a> Fuzzer<'a> {
                 && let Some((ticket, visit)) = self.queue.pop_front()
             {
                 let made = self.make_guided(&ticket).or_else(|| self.case(&ticket).map(|case| (ticket, case)));
-                self.ready.extend(made.map(|(ticket, case)| Ready { ticket, visit, case, ahead: None }));
+                self.ready.extend(made.map(|(ticket, case)| Ready { ticket, visit, case, foreseen: None }));
             }
-            self.ready.iter_mut().for_each(|ready| ready.ahead = rig.work_ahead(&ready.case));
+            self.ready.iter_mut().for_each(|ready| ready.foreseen = rig.foresee(&ready.case));
         }
         self.ready.pop_front()
     }

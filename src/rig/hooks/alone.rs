@@ -5,7 +5,7 @@ use super::foresee::{Foreseen, MOST_FORESEEN};
 use super::{Channel, Hooks};
 use crate::campaign::HookMode;
 use crate::rig::play::{Stuck, Study};
-use crate::rig::{Ahead, Halt, Played, Purpose, Result, Rig, Turn};
+use crate::rig::{Halt, Played, Purpose, Result, Rig, Turn};
 use midfuzz_capturers::hook::{Call, Foresight, Mode};
 use midfuzz_core::exchange::{Ending, Exchange, Shortfall};
 use midfuzz_core::finding::Symptom;
@@ -127,16 +127,13 @@ impl Rig {
 
     pub(in crate::rig) fn play_hooked(&mut self, turn: Turn, is_first: bool) -> Result<Played> {
         let mut going = Going { turn, foreseen: None, exchange: None, study: Study::default(), fed: 0 };
-        let (ahead, hooks, mut stuck) = (self.ahead.take(), self.hooks()?, None);
+        let (hooks, mut stuck) = (self.hooks()?, None);
         hooks.is_calm = false;
-        let waiting = hooks.waiting.take();
+        let (waiting, foreseen) = (hooks.waiting.take(), hooks.foreseen.take());
         if let Some(caller) = waiting {
             // A crash does not say how far the program came. So triage, which starts afresh, is never answered ahead.
             let is_told = hooks.has_server() && !is_first && turn.purpose == Purpose::Case;
-            let foresee = || match ahead {
-                Some(Ahead::Hooks(foreseen)) => foreseen,
-                _ => Foreseen::of(turn.script, turn.edits),
-            };
+            let foresee = || foreseen.unwrap_or_else(|| Foreseen::of(turn.script, turn.edits));
             going.foreseen = (is_told && hooks.is_worth_foreseeing()).then(foresee);
             hooks.surprises = hooks.surprises.wrapping_add(is_told.into());
             hooks.board.go(caller, going.foreseen.as_ref().map_or(&Foresight::default(), |it| &it.answers));

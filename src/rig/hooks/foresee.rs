@@ -2,8 +2,10 @@
 //! the whole case takes one message each way.
 
 use super::Hooks;
+use crate::campaign::Style;
+use crate::rig::Rig;
 use midfuzz_capturers::hook::Foresight;
-use midfuzz_core::case::Edit;
+use midfuzz_core::case::{Case, Edit};
 use midfuzz_core::exchange::{Ending, Exchange};
 use midfuzz_core::script::{Drive, Script};
 
@@ -43,10 +45,22 @@ impl Hooks {
     pub(super) fn is_worth_foreseeing(&self) -> bool {
         self.surprises < SURPRISES || self.surprises.is_multiple_of(SURPRISES)
     }
+}
 
-    /// For a case that will run soon.
-    pub(crate) fn foresee(&self, script: &Script, edits: &[Edit]) -> Option<Foreseen> {
-        let foreseen = (self.has_server() && self.surprises < SURPRISES).then(|| Foreseen::of(script, edits));
-        foreseen.filter(|it| it.answers.size() <= 16 * MOST_FORESEEN.1)
+impl Rig {
+    /// For a case that will run soon. It is quicker for many in a row than for each between two runs of the program.
+    pub(crate) fn foresee(&self, case: &Case) -> Option<Foreseen> {
+        let is_likely = self.hooks.as_ref().is_some_and(|hooks| hooks.has_server() && hooks.surprises < SURPRISES);
+        let is_plain = self.style == Style::Hooked && self.comparer.is_none();
+        let script = &self.parts.get(case.conversation).filter(|_| is_likely && is_plain)?.script;
+        let foreseen = script.repairs.is_empty().then(|| Foreseen::of(script, &case.edits))?;
+        Some(foreseen).filter(|it| it.answers.size() <= 16 * MOST_FORESEEN.1)
+    }
+
+    /// Gives the next case what `foresee` made of it.
+    pub(crate) fn expect(&mut self, foreseen: Option<Foreseen>) {
+        if let Some(hooks) = &mut self.hooks {
+            hooks.foreseen = foreseen;
+        }
     }
 }

@@ -32,6 +32,8 @@ pub(super) struct Hooks {
     running: Option<(Mode, bool)>,
     /// How many cases in a row have begun with another message than the recorded one.
     surprises: u32,
+    /// Of the next case.
+    foreseen: Option<Foreseen>,
     /// The case has just ended, and the supervisor had no news by then.
     is_calm: bool,
     /// During a survey: the files that the callers have loaded.
@@ -119,8 +121,8 @@ impl Rig {
                 .collect(),
         };
         let board = Board::new(&layouts.iter().map(layout).collect::<Vec<_>>(), self.supervisor.as_fd())?;
-        let (waiting, running, loaded) = Default::default();
-        self.hooks = Some(Hooks { board, waiting, running, surprises: 0, is_calm: false, loaded });
+        let (waiting, running, foreseen, loaded) = Default::default();
+        self.hooks = Some(Hooks { board, waiting, running, surprises: 0, foreseen, is_calm: false, loaded });
         Ok(())
     }
 
