@@ -129,9 +129,10 @@ impl Exchange<'_> {
 
     /// Whether all that has happened is the opening of this channel, on which the recorded target had no greeting.
     fn speaks_first(&self, channel: usize) -> bool {
-        let next = self.script.conversation.steps.iter().filter(|step| step.channel == channel).nth(1);
-        let is_peers = next.is_some_and(|step| step.by != self.target && step.said().is_some());
-        self.drive == Drive::Replay && self.entries.len() == 1 && is_peers
+        let mut steps = self.script.conversation.steps.iter().filter(|step| step.channel == channel);
+        self.drive == Drive::Replay
+            && self.entries.len() == 1
+            && steps.nth(1).is_some_and(|step| step.by != self.target && step.said().is_some())
     }
 
     /// For the live drive: makes the edits that are due, and then passes on what was held for them.

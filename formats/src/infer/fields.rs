@@ -366,7 +366,7 @@ impl<'a> Builder<'a> {
             if let Some(sum) = part.sum.map(|nth| &self.sketch.sums[nth]) {
                 let mut runs = Vec::new();
                 sum.covers.iter().for_each(|covers| name_runs(scopes[0], covers, "", &mut runs));
-                // What it covers may lie inside a field, where no path can name it.
+                // With no field to name for what it covers, it cannot be written as a checksum.
                 draft = match runs.is_empty() {
                     true => Draft::new("bytes").with("name", &part.name).with("size", part.span.len()),
                     false => draft.with("covers", runs.join(", ")),

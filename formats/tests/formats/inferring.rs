@@ -104,7 +104,7 @@ fn any_traffic_gets_a_draft_that_gives_it_back() {
     ];
     let rounds = if std::env::var("MIDFUZZ_FULL").is_ok_and(|it| it == "1") { 2000 } else { 12 };
     let mut failed = Vec::new();
-    // The last two have a checksum by chance, of bytes inside a field.
+    // The last two have a checksum by chance, for whose range no field can be named.
     for seed in (0..rounds).chain([106, 175]) {
         let mut dice = Dice(seed);
         let framing = if dice.one_in(3) { Framing::Datagram } else { Framing::Stream };
